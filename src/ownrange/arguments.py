@@ -1,0 +1,76 @@
+"""Turn what callers pass into checked NumPy arrays. Every fault is a `ValueError`."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def numbers(values: Any, name: str) -> np.ndarray:
+    """A float64 array from a list or a NumPy, pandas, Polars or Arrow column. Missing is NaN."""
+    try:
+        if np.ma.isMaskedArray(values):
+            return np.ma.filled(values.astype(float), np.nan)
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = np.where(missing(array), np.nan, array)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"they are of type {array.dtype}")
+        return array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be numbers: {error}") from None
+
+
+def missing(array: np.ndarray) -> np.ndarray:
+    """Where an array of any type holds None, NaN, NaT or pandas' NA."""
+    if array.dtype.kind != "O":
+        return array != array
+    found = (x is None or type(x).__name__ == "NAType" or x != x for x in array.flat)
+    return np.fromiter(found, bool, array.size).reshape(array.shape)
+
+
+def labels(values: Any, name: str, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels in sorted order, and each row's index into them."""
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        array = np.asarray(values, object)  # or NumPy would turn a NaN into the text "nan"
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one column of labels, not an array of {array.shape}")
+    if length is not None and len(array) != length:
+        raise ValueError(f"{name} has {len(array)} entries for {length} rows: they must match")
+    gaps = np.flatnonzero(missing(array))
+    if gaps.size:
+        raise ValueError(f"{name} is missing at index {gaps[0]}: every row needs a label")
+    if array.dtype.kind != "O":
+        return np.unique(array, return_inverse=True)
+    try:
+        distinct = sorted(set(array))
+    except TypeError:
+        raise ValueError(f"{name} mixes text and numbers: give labels of one type") from None
+    index = {label: i for i, label in enumerate(distinct)}
+    codes = np.fromiter(map(index.__getitem__, array), np.intp, len(array))
+    return np.fromiter(distinct, object, len(distinct)), codes
+
+
+def probability(value: Any, name: str) -> float:
+    """A number strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must be a number between 0 and 1, exclusive, not {value!r}")
+    return float(value)
+
+
+def count(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
+    """A whole number within bounds."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if most is not None and int(value) > most:
+        raise ValueError(f"{name} is {int(value):,}, and the limit is {most:,}")
+    return int(value)
+
+
+def choice(value: Any, name: str, options: Collection[str]) -> str:
+    """One of the named options."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(options)}, not {value!r}")
+    return value

@@ -1,0 +1,64 @@
+"""The entry point: gathers the commands, and turns bad input into one message and status 2."""
+
+import os
+import pkgutil
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ownrange import __version__, cli
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"ownrange {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Judge each biomarker reading against that person's own range."""
+
+
+def build() -> typer.Typer:
+    """Every public module of `ownrange.cli` is a command."""
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # they would print health data held in local variables
+        rich_markup_mode=None,
+    )
+    for module in pkgutil.iter_modules(cli.__path__):
+        if not module.name.startswith("_"):
+            app.command(module.name)(import_module(f"{cli.__name__}.{module.name}").command)
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line in this process and return its exit status."""
+    try:
+        build()(arguments, prog_name="ownrange")
+    except SystemExit as done:
+        return int(done.code or 0)
+    except (ValueError, OSError) as error:
+        print(f"ownrange: error: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def main() -> None:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ownrange"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # Unwind on a polite kill, so that temporary copies of the data are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(run(sys.argv[1:]))

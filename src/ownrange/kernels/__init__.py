@@ -1,0 +1,1 @@
+"""Pure JAX: arrays in, arrays out. `blocks` runs every kernel here."""

@@ -1,0 +1,142 @@
+"""Blocking, padding, precision and device placement, for every kernel.
+
+A kernel is a function `kernel(rows, shared, **static)`. `rows` is a tree of arrays whose first
+axis runs over independent problems, and so is its result. `shared` is a tree that every row sees.
+`run` feeds it blocks of one fixed size, so it compiles once however many rows there are, and its
+working memory is that of a block.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# A CPU wants blocks that stay in its cache. An accelerator wants enough rows to fill it.
+ACCELERATOR_FACTOR = 64
+
+_thread = threading.local()
+
+
+def run(
+    kernel: Callable[..., Any],
+    rows: Any,
+    shared: Any = (),
+    *,
+    block: int,
+    dtype: Any = np.float64,
+    grow: int = ACCELERATOR_FACTOR,
+    progress: Callable[[int], None] | None = None,
+    **static: Hashable,
+) -> Any:
+    """Apply `kernel` to all rows and return its result as NumPy arrays.
+
+    `block` is the number of rows per call on a CPU; an accelerator takes up to `grow` times as
+    many. Floating-point inputs are cast to `dtype`. Keywords in `static` are compiled in.
+    `progress` is told the number of rows in each finished block.
+    """
+    devices = tuple(jax.local_devices())
+    on_cpu = devices[0].platform == "cpu"
+    size = block * len(devices) * (1 if on_cpu else grow)
+    compiled = _compile(kernel, devices, tuple(sorted(static.items())))
+    rows = jax.tree.map(np.asarray, rows)
+    total = len(jax.tree.leaves(rows)[0])
+    shared = place(shared, dtype)
+
+    def call(start: int) -> Any:
+        part = jax.tree.map(lambda a: _padded(_cast(a[start : start + size], dtype), size), rows)
+        count = min(size, total - start)
+        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+            out = jax.tree.map(lambda a: np.asarray(a)[:count], compiled(part, shared))
+        if progress is not None:
+            progress(count)
+        return out
+
+    # The first block runs alone, so that threads do not each compile the kernel.
+    first = call(0)
+    result = jax.tree.map(lambda a: np.empty((total, *a.shape[1:]), a.dtype), first)
+
+    def fill(start: int) -> None:
+        out = call(start) if start else first
+        for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(out), strict=True):
+            whole[start : start + size] = part
+
+    # Collectives across several devices must be launched in one order, so from one thread.
+    each(fill, range(0, total, size), parallel=len(devices) == 1)
+    return result
+
+
+def place(tree: Any, dtype: Any = np.float64) -> Any:
+    """Put `shared` arrays on the devices, to be passed to `run` many times without a copy."""
+    devices = tuple(jax.local_devices())
+    where = NamedSharding(_mesh(devices), PartitionSpec()) if len(devices) > 1 else None
+
+    def put(array: Any) -> jax.Array:
+        return jax.device_put(array if isinstance(array, jax.Array) else _cast(array, dtype), where)
+
+    with jax.enable_x64(True):
+        return jax.tree.map(put, tree)
+
+
+def each(work: Callable[[T], R], items: Sequence[T], *, parallel: bool = True) -> list[R]:
+    """`[work(item) for item in items]` on all cores: XLA and NumPy both release the GIL."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workers = min(cores or 1, len(items))
+    if workers < 2 or not parallel or getattr(_thread, "pooled", False):
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_thread, "pooled", True))
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def bucket(size: int, smallest: int = 8) -> int:
+    """The power of two that an axis of this size is padded to, so that few shapes compile."""
+    return max(smallest, 1 << max(size - 1, 0).bit_length())
+
+
+@lru_cache(maxsize=256)
+def _compile(
+    kernel: Callable[..., Any], devices: tuple[Any, ...], static: tuple[tuple[str, Hashable], ...]
+) -> Callable[..., Any]:
+    bound: Callable[..., Any] = partial(kernel, **dict(static))
+    if len(devices) > 1:
+        by_row = PartitionSpec("rows")
+        bound = jax.shard_map(
+            bound,
+            mesh=_mesh(devices),
+            in_specs=(by_row, PartitionSpec()),
+            out_specs=by_row,
+            check_vma=False,
+        )
+    return jax.jit(bound)
+
+
+def _mesh(devices: tuple[Any, ...]) -> Mesh:
+    return Mesh(np.array(devices), ("rows",))
+
+
+def _cast(array: Any, dtype: Any) -> np.ndarray:
+    array = np.asarray(array)
+    if array.dtype.kind != "f":
+        return array
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, copy=False)
+
+
+def _padded(array: np.ndarray, size: int) -> np.ndarray:
+    """Fill a block with copies of its last row, which converge as fast as that row does."""
+    missing = size - len(array)
+    if not missing:
+        return array
+    last = array[-1:] if len(array) else np.zeros((1, *array.shape[1:]), array.dtype)
+    return np.concatenate([array, np.repeat(last, missing, axis=0)])

@@ -1,0 +1,1 @@
+"""Priors, limits, fitting, comparators and validation."""

@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from ownrange.cli._app import run
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of reference values and public data beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        if os.environ.get("OWNRANGE_REQUIRE_SHARED"):
+            pytest.fail(f"{folder} is missing")
+        pytest.skip("../shared is absent")
+    return folder
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run a command in this process: `cli("screen", path)` has `.status`, `.out` and `.err`."""
+
+    def call(*arguments):
+        status = run([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return call
