@@ -1,0 +1,39 @@
+"""Random resamples. A draw depends only on the key, the resample's number and the slot's.
+
+So neither the block size, the padding nor the device can change a result. `shared` is
+`(key, first, size)`: slot i draws one of the `size[i]` units that start at `first[i]`, which are
+its stratum. A slot of padding has size 0.
+"""
+
+import jax
+import jax.numpy as jnp
+
+Slots = tuple[jax.Array, jax.Array, jax.Array]
+
+
+def indices(resamples: jax.Array, shared: Slots) -> jax.Array:
+    """The unit that each slot draws: (resamples, slots)."""
+    key, first, size = shared
+    slot = jnp.arange(len(first), dtype=jnp.uint64)
+    counter = (resamples.astype(jnp.uint64)[:, None] << 32) | slot[None, :]
+    uniform = _split_mix(key, counter) >> 32
+    return first[None, :] + ((uniform * size.astype(jnp.uint64)[None, :]) >> 32).astype(jnp.int32)
+
+
+def counts(resamples: jax.Array, shared: Slots) -> jax.Array:
+    """How often each unit is drawn: (resamples, units).
+
+    A byte is enough: a count is binomial with mean 1, and passes 255 with probability under 1e-500.
+    """
+    real = (shared[2] > 0).astype(jnp.uint8)
+    return jax.vmap(lambda drawn: jnp.zeros_like(real).at[drawn].add(real))(
+        indices(resamples, shared)
+    )
+
+
+def _split_mix(key: jax.Array, counter: jax.Array) -> jax.Array:
+    """Term `counter` of Steele, Lea and Flood's SplitMix64: two multiplications for 64 bits."""
+    z = key + counter * jnp.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> 30)) * jnp.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> 27)) * jnp.uint64(0x94D049BB133111EB)
+    return z ^ (z >> 31)

@@ -1,0 +1,92 @@
+"""Bootstrap distributions, one to a row: drawn at random, or known exactly."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """Sorted `values`, (rows, points), with undefined ones (NaN) last.
+
+    `probabilities` has the same shape for an exact distribution, and is None for random
+    resamples, which are equally likely.
+    """
+
+    values: np.ndarray
+    probabilities: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, replicates: np.ndarray) -> "Distribution":
+        return cls(np.sort(replicates, axis=-1))
+
+    @cached_property
+    def defined(self) -> np.ndarray:
+        """The number of points in each row that are not NaN."""
+        number = np.full(len(self.values), self.values.shape[1])
+        gaps = np.isnan(self.values[:, -1])
+        number[gaps] = np.sum(~np.isnan(self.values[gaps]), axis=1)
+        return number
+
+    @cached_property
+    def _cumulative(self) -> np.ndarray:
+        assert self.probabilities is not None
+        return np.cumsum(self.probabilities, axis=1)
+
+    def span(self) -> np.ndarray:
+        """The largest value less the smallest."""
+        return _pick(self.values, self.defined - 1) - self.values[:, 0]
+
+    def share_below(self, limit: np.ndarray) -> np.ndarray:
+        """The probability of a value strictly below each row's `limit`."""
+        number = _search(self.values, limit)
+        if self.probabilities is None:
+            return number / self.defined
+        return np.where(number > 0, _pick(self._cumulative, number - 1), 0.0)
+
+    def quantile(self, level: np.ndarray | float) -> np.ndarray:
+        """Each row's quantile. Of B random resamples it is number (B + 1) × level, interpolated."""
+        if self.probabilities is not None:
+            return _pick(self.values, _search(self._cumulative, level))
+        last = np.maximum(self.defined - 1, 0)
+        position = np.clip(np.nan_to_num(level) * (self.defined + 1) - 1, 0, last)
+        below = _pick(self.values, np.floor(position).astype(np.intp))
+        above = _pick(self.values, np.ceil(position).astype(np.intp))
+        between = below + position % 1 * (above - below)
+        return np.select([np.isinf(below), np.isinf(above)], [below, above], between)
+
+    def deviation(self) -> np.ndarray:
+        """The standard deviation of the finite values: the bootstrap standard error."""
+        # Measured from the middle, one pass over the values loses no digits.
+        offsets = self.values - self.quantile(0.5)[:, None]
+        if self.probabilities is not None:
+            mean = np.sum(self.probabilities * offsets, axis=1, keepdims=True)
+            return np.sqrt(np.sum(self.probabilities * (offsets - mean) ** 2, axis=1))
+        number = np.full(len(offsets), offsets.shape[1])
+        for row in np.flatnonzero(~np.isfinite(offsets[:, 0] + offsets[:, -1])):
+            finite = np.isfinite(offsets[row])
+            offsets[row, ~finite], number[row] = 0.0, finite.sum()
+        squares = np.einsum("ij,ij->i", offsets, offsets) - offsets.sum(axis=1) ** 2 / number
+        return np.sqrt(np.maximum(squares, 0) / (number - 1))
+
+    def row(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """One row's values and their probabilities, as copies."""
+        values = self.values[index, : self.defined[index]].copy()
+        if self.probabilities is None:
+            return values, np.full(len(values), 1 / max(len(values), 1))
+        return values, self.probabilities[index].copy()
+
+
+def _pick(array: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return array[np.arange(len(array)), np.clip(columns, 0, array.shape[1] - 1)]
+
+
+def _search(ordered: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
+    """How many entries of each sorted row lie below its limit, by bisection of all rows at once."""
+    rows, length = np.arange(len(ordered)), ordered.shape[1]
+    number = np.zeros(len(ordered), np.intp)
+    for bit in reversed(range(length.bit_length())):
+        trial = np.minimum(number + (1 << bit), length)
+        number = np.where(ordered[rows, trial - 1] < limit, trial, number)
+    return number

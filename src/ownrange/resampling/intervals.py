@@ -1,0 +1,186 @@
+"""Percentile, BCa, basic and studentized bounds, for many statistics at once."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from ownrange import arguments
+from ownrange.resampling import status
+from ownrange.resampling.distribution import Distribution
+
+METHODS = ("percentile", "bca", "basic", "studentized")
+SIDES = ("both", "lower", "upper")
+
+_ROUNDING = 8 * np.finfo(float).eps
+
+
+@dataclass(frozen=True)
+class Level:
+    """The confidence, and which bounds are wanted: `both`, only the `lower` or only the `upper`."""
+
+    confidence: float = 0.95
+    side: str = "both"
+
+    def __post_init__(self) -> None:
+        arguments.probability(self.confidence, "confidence")
+        arguments.choice(self.side, "side", SIDES)
+
+    @property
+    def tail(self) -> float:
+        """The probability with which one bound may miss."""
+        return (1 - self.confidence) / (2 if self.side == "both" else 1)
+
+    @property
+    def wanted(self) -> np.ndarray:
+        """Whether the lower and the upper bound are wanted: (2, 1)."""
+        return np.array([[self.side != "upper"], [self.side != "lower"]])
+
+
+class Pivots(NamedTuple):
+    """What a studentized interval needs: standard errors of the estimate and of each replicate.
+
+    The pivot is formed on `scale`: `linear`, `log`, or `fisher` for a correlation. With
+    `degrees_of_freedom`, Student's t stands in for a quantile of the pivot that is infinite.
+    """
+
+    error: np.ndarray
+    replicate_errors: np.ndarray
+    scale: str = "linear"
+    degrees_of_freedom: int | None = None
+
+
+class Bounds(NamedTuple):
+    """Arrays with an entry for each statistic. `flags` combines the constants of `status`."""
+
+    estimate: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    standard_error: np.ndarray
+    bias_correction: np.ndarray
+    acceleration: np.ndarray
+    flags: np.ndarray
+
+    @classmethod
+    def blank(cls, shape: Any, flag: int = 0) -> "Bounds":
+        numbers = np.full((6, *np.atleast_1d(shape)), np.nan)
+        return cls._make([*numbers, np.full(shape, flag)])
+
+
+@np.errstate(all="ignore")
+def acceleration(jackknife: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:
+    """Efron's acceleration from leave-one-unit-out values, (..., units); NaN where it is 0/0.
+
+    The units lie stratum by stratum, with `sizes` in each. Undefined values are passed over.
+    """
+    sizes = np.array([jackknife.shape[-1]]) if sizes is None else np.asarray(sizes)
+    starts = np.cumsum(sizes) - sizes
+    defined = np.isfinite(jackknife)
+    values = np.where(defined, jackknife, 0.0)
+    totals, number = (np.add.reduceat(a, starts, axis=-1, dtype=float) for a in (values, defined))
+    means = np.repeat(totals / number, sizes, axis=-1)
+    influence = np.where(defined, (means - values) * np.repeat(1 - 1 / sizes, sizes), 0.0)
+    largest = np.max(np.abs(influence), axis=-1)
+    influence /= largest[..., None]
+    squares = influence * influence
+    skewness = np.sum(squares * influence, axis=-1) / np.sum(squares, axis=-1) ** 1.5
+    return np.where(largest > _ROUNDING * np.max(np.abs(values), axis=-1), skewness / 6, np.nan)
+
+
+@np.errstate(all="ignore")
+def bounds(
+    estimate: np.ndarray,
+    replicates: np.ndarray | Distribution,
+    method: str,
+    level: Level,
+    *,
+    acceleration: np.ndarray | None = None,
+    pivots: Pivots | None = None,
+) -> Bounds:
+    """Intervals for `estimate`, (rows,), from `replicates`, (rows, resamples).
+
+    `bca` needs `acceleration`. `studentized` needs `pivots`, and replicates in the same order.
+    """
+    spread = replicates if isinstance(replicates, Distribution) else Distribution.of(replicates)
+    result = Bounds.blank(len(estimate))._replace(estimate=estimate)
+    flags = result.flags
+    error = spread.deviation()
+    levels = np.array([[level.tail], [1 - level.tail]])
+
+    if method == "studentized":
+        assert pivots is not None and isinstance(replicates, np.ndarray)
+        ends = _studentized(estimate, replicates, pivots, level, flags)
+    elif method == "basic":
+        ends = np.stack([2 * estimate - spread.quantile(p) for p in levels[::-1]])
+    else:
+        if method == "bca":
+            assert acceleration is not None
+            bias = _bias_correction(estimate, spread, error, flags)
+            flags[np.isnan(acceleration)] |= status.NO_ACCELERATION
+            result = result._replace(bias_correction=bias, acceleration=np.nan_to_num(acceleration))
+            levels = _bca_levels(levels, bias, result.acceleration)
+        ends = np.stack([spread.quantile(p) for p in levels])
+
+    if spread.probabilities is None:
+        beyond = np.minimum(levels, 1 - levels) * (spread.defined + 1)
+        flags[np.any((beyond < 0.5) & level.wanted, axis=0)] |= status.FEW_RESAMPLES
+        flags[spread.defined < 0.99 * spread.values.shape[1]] |= status.UNDEFINED_RESAMPLES
+    flags[np.isneginf(ends[0]) & level.wanted[0]] |= status.LOW_UNBOUNDED
+    flags[np.isposinf(ends[1]) & level.wanted[1]] |= status.HIGH_UNBOUNDED
+
+    constant = spread.span() <= _ROUNDING * np.abs(estimate)
+    ends[:, constant], error[constant], flags[constant] = estimate[constant], 0, status.DEGENERATE
+    flags[~constant & (ends[0] == ends[1])] |= status.DEGENERATE
+    low, high = np.where(level.wanted, ends, [[-np.inf], [np.inf]])
+    undefined = ~np.isfinite(estimate) | (spread.defined < 2)
+    low[undefined] = high[undefined] = error[undefined] = np.nan
+    flags[undefined] = status.UNDEFINED
+    return result._replace(low=low, high=high, standard_error=error)
+
+
+def _bias_correction(
+    estimate: np.ndarray, spread: Distribution, error: np.ndarray, flags: np.ndarray
+) -> np.ndarray:
+    """z₀, with half of the replicates that tie with the estimate counted as below it."""
+    tie = _ROUNDING * np.abs(estimate) + 1e-10 * np.nan_to_num(error) + np.finfo(float).tiny
+    share = (spread.share_below(estimate - tie) + spread.share_below(estimate + tie)) / 2
+    flags[(share <= 0) | (share >= 1)] |= status.ONE_SIDED_DISTRIBUTION
+    least = 0.5 / spread.defined if spread.probabilities is None else 1e-12
+    return ndtri(np.clip(share, least, 1 - least))
+
+
+def _bca_levels(levels: np.ndarray, bias: np.ndarray, acceleration: np.ndarray) -> np.ndarray:
+    z = bias + ndtri(levels)
+    # Past the pole at z = 1/a the formula would jump to the other tail.
+    return ndtr(bias + z / np.maximum(1 - acceleration * z, 1e-12))
+
+
+def _studentized(
+    estimate: np.ndarray, replicates: np.ndarray, pivots: Pivots, level: Level, flags: np.ndarray
+) -> np.ndarray:
+    centre, errors = estimate[:, None], pivots.replicate_errors
+    if pivots.scale == "log":
+        t = np.log(replicates / centre) * replicates / errors
+    elif pivots.scale == "fisher":
+        t = (np.arctanh(replicates) - np.arctanh(centre)) * (1 - replicates**2) / errors
+    else:
+        t = (replicates - centre) / errors
+    # A resample without spread is infinitely far from the estimate, unless it equals it.
+    rows, columns = np.nonzero(~(errors > 0))
+    distance = replicates[rows, columns] - estimate[rows]
+    tied = np.abs(distance) <= _ROUNDING * np.abs(estimate[rows])
+    t[rows, columns] = np.where(tied, 0.0, distance * np.inf)
+
+    pivot = Distribution.of(t)
+    critical = np.stack([pivot.quantile(1 - level.tail), pivot.quantile(level.tail)])
+    if pivots.degrees_of_freedom is not None:
+        flags[np.any(np.isinf(critical) & level.wanted, axis=0)] |= status.STUDENT
+        student = stdtrit(pivots.degrees_of_freedom, [[1 - level.tail], [level.tail]])
+        critical = np.where(np.isinf(critical), student, critical)
+    step = -np.where(np.isinf(critical), critical, critical * pivots.error)
+    if pivots.scale == "log":
+        return estimate * np.exp(step / estimate)
+    if pivots.scale == "fisher":
+        return np.tanh(np.arctanh(estimate) + step / (1 - estimate**2))
+    return estimate + step
