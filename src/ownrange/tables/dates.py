@@ -1,0 +1,135 @@
+"""Turn text into dates and times.
+
+A column has few distinct days, so those are read here, under each order of day, month and year.
+The time of day is read in SQL.
+"""
+
+import datetime
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from ownrange.tables.workspace import Workspace
+
+ORDERS = ("dmy", "mdy", "ymd")
+CLOCK = (
+    r"(?i)(?:^|[\sT,:_]+|\sat\s)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?[\s\pZ]*(?:([ap])\.?m\.?)?"
+    r"\s*(Z|UTC|GMT)?\s*(?:([-+]\d\d):?(\d\d)?)?$"
+)
+
+_ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+_MOST_DAYS = 200_000  # over five centuries
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july", "august"),
+    *("september", "october", "november", "december"),
+)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
+_ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b( of\b)?")
+
+
+@dataclass(frozen=True)
+class TimeSql:
+    """SQL for a column's times, NULL where there is none."""
+
+    value: str
+    rivals: tuple[str, ...] = ()  # other readings of the column that are just as valid
+    dated: bool = True
+
+
+def date_order(date_format: str) -> str:
+    """The order in `dmy`, `DD/MM/YYYY` or `%d/%m/%Y`."""
+    letters = re.findall("[dmy]", date_format.lower().replace("%b", "m").replace("%e", "d"))
+    order = "".join(dict.fromkeys(letters))
+    if order not in ORDERS:
+        raise ValueError(
+            f"--date-format {date_format!r} is not understood: give dmy, mdy or ymd, "
+            "or a pattern such as %d/%m/%Y"
+        )
+    return order
+
+
+def parse_dates(space: Workspace, text: str, order: str | None) -> TimeSql:
+    """`text` is an expression over `cells`."""
+    if not space.rows(f"FROM cells WHERE NOT regexp_full_match({text}, '{_ISO}') LIMIT 1"):
+        return TimeSql(f"try_cast({text} AS TIMESTAMP)")
+    day = f"regexp_replace({text}, '{CLOCK}', '')"
+    distinct = f"SELECT DISTINCT {day} FROM cells WHERE {text} IS NOT NULL LIMIT {_MOST_DAYS}"
+    spellings = [spelling for (spelling,) in space.rows(distinct)]
+    clock = _seconds_into_day(space, text)
+    readings = []
+    for days in _best_readings(spellings, order):
+        table = space.fresh_name("days")
+        iso = [day.isoformat() if day else "" for day in days]
+        with space.lend(
+            {"spelling": np.array(spellings, object), "iso": np.array(iso, object)}
+        ) as t:
+            space.run(f"CREATE TABLE {table} AS SELECT spelling, try_cast(iso AS DATE) d FROM {t}")
+        midnight = f"(SELECT d FROM {table} WHERE spelling = {day})::TIMESTAMP"
+        readings.append(f"({midnight} + to_microseconds(round(1e6 * ({clock}))::BIGINT))")
+    return TimeSql(readings[0], tuple(readings[1:]))
+
+
+def read_day(spelling: str, order: str) -> datetime.date | None:
+    """The day, if the text names one. A month's name or a leading year overrides `order`."""
+    text = _ORDINAL.sub("", _WEEKDAY.sub("", spelling.lower()))
+    if re.fullmatch(r"\d{8}", text):
+        cuts = (4, 6) if order == "ymd" else (2, 4)
+        text = f"{text[: cuts[0]]} {text[cuts[0] : cuts[1]]} {text[cuts[1] :]}"
+    parts = re.findall(r"\d+|[^\W\d_]+", text)
+    if len(parts) != 3:
+        return None
+    if parts[0].isalpha():
+        order = "mdy"
+    elif len(parts[0]) == 4:
+        order = "ymd"
+    elif parts[1].isalpha():
+        order = "dmy"
+    year, month, day = (parts[order.index(letter)] for letter in "ymd")
+    named = [n for n, name in enumerate(_MONTHS, 1) if len(month) > 2 and name.startswith(month)]
+    try:
+        full_year = int(year) if len(year) == 4 else datetime.datetime.strptime(year, "%y").year
+        return datetime.date(full_year, named[0] if named else int(month), int(day))
+    except (ValueError, OverflowError):
+        return None
+
+
+def _best_readings(spellings: list[str], order: str | None) -> list[list[datetime.date | None]]:
+    """The days under each order that reads the most of them, without repeats."""
+    readings = {
+        o: [read_day(text, o) for text in spellings] for o in ([order] if order else ORDERS)
+    }
+    failures = {o: days.count(None) for o, days in readings.items()}
+    best = [o for o in readings if failures[o] == min(failures.values())]
+    # By custom, points mean day first, and a two-digit year leads only with hyphens.
+    if "dmy" in best and all("." in text for text in spellings):
+        best = ["dmy"]
+    if len(best) > 1 and not any("-" in text for text in spellings):
+        best = [o for o in best if o != "ymd"]
+    return [list(days) for days in dict.fromkeys(tuple(readings[o]) for o in best)]
+
+
+def _seconds_into_day(space: Workspace, text: str) -> str:
+    """Times with an offset move to the column's commonest one, which keeps days local."""
+    parts = f"regexp_extract({text}, '{CLOCK}', ['h', 'm', 's', 'half', 'utc', 'zh', 'zm'])"
+
+    def number(field: str) -> str:
+        return f"coalesce(try_cast(replace(p.{field}, ',', '.') AS DOUBLE), 0)"
+
+    def using_parts(expression: str) -> str:
+        return f"list_transform([{parts}], lambda p: {expression})[1]"
+
+    offset = (
+        f"CASE WHEN p.utc || p.zh <> '' THEN 3600 * {number('zh')} "
+        f"+ if(p.zh[1] = '-', -60, 60) * {number('zm')} END"
+    )
+    commonest = space.rows(
+        f"SELECT o FROM (SELECT {using_parts(offset)} AS o FROM cells) WHERE o IS NOT NULL "
+        "GROUP BY o ORDER BY count(*) DESC, o LIMIT 1"
+    )
+    shift = f"coalesce({commonest[0][0]} - {offset}, 0)" if commonest else "0"
+    hour = f"if(p.half = '', {number('h')}, {number('h')} % 12 + 12 * (lower(p.half) = 'p')::INT)"
+    return using_parts(
+        f"CASE WHEN {number('h')} <= 24 AND {number('m')} < 60 AND {number('s')} < 61 "
+        f"THEN 3600 * {hour} + 60 * {number('m')} + {number('s')} + {shift} END"
+    )

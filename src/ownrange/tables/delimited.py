@@ -1,0 +1,185 @@
+"""CSV, TSV and their relatives. Every cell is read as text: DuckDB guesses no type or layout."""
+
+import csv
+import itertools
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+
+from ownrange.tables.cells import (
+    MOST_FIELD_CHARACTERS,
+    MOST_LINE_CHARACTERS,
+    Cells,
+    Record,
+    exact_path,
+    load_records,
+    split_header,
+    title_note,
+)
+from ownrange.tables.layout import HEAD_ROWS, find_separator
+from ownrange.tables.workspace import Workspace
+
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+DIRECT_FROM_BYTES = 1 << 20
+# How text starts if a spreadsheet would run it, after any apostrophes that already guard it.
+FORMULA = r"'*[-=+@\t\r]"
+
+_CHUNK = 1 << 20
+_NO_SEPARATOR = "\x1f"
+_GUARDED = re.compile("'" + FORMULA)
+
+
+def load_delimited(space: Workspace, path: Path, source: str, encoding: str | None) -> Cells:
+    sample, line_count = _survey(path)
+    encoding = encoding or _encoding(sample, source)
+    limit = csv.field_size_limit(MOST_LINE_CHARACTERS * HEAD_ROWS)
+    try:
+        with closing(_lines(path, encoding, source)) as lines:
+            separator = find_separator(list(itertools.islice(filter(str.strip, lines), HEAD_ROWS)))
+        csv.field_size_limit(MOST_FIELD_CHARACTERS)
+
+        def records() -> Iterator[Record]:
+            return _records(_lines(path, encoding, source), separator or _NO_SEPARATOR, source)
+
+        cells = None
+        if separator and encoding == "utf_8" and path.stat().st_size >= DIRECT_FROM_BYTES:
+            cells = _load_directly(space, path, separator, records(), line_count, source)
+        cells = cells or load_records(space, records(), source)
+    finally:
+        csv.field_size_limit(limit)
+    cells.separator = separator
+    return cells
+
+
+def _survey(path: Path) -> tuple[bytes, int]:
+    """The first stretch of the file that is not plain ASCII, and its lines up to the last text."""
+    sample, breaks, trailing = b"", 0, 0
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK):
+            while chunk[-1] >= 0x80 and len(chunk) < _CHUNK + 4096 and (more := file.read(4)):
+                chunk += more  # end on a whole character
+            if not sample or (sample.isascii() and not chunk.isascii()):
+                sample = chunk
+            breaks += chunk.count(b"\n")
+            text = chunk.rstrip(b"\r\n")
+            trailing = chunk.count(b"\n", len(text)) + (0 if text else trailing)
+    return sample, breaks - trailing + 1
+
+
+def _encoding(sample: bytes, source: str) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
+    if (best := match.best()) is None:
+        raise ValueError(_not_text(source))
+    return best.encoding
+
+
+def _not_text(source: str) -> str:
+    return (
+        f"{source} is not a workbook, Parquet, or text in one known encoding: "
+        "save it as UTF-8 CSV, or name its encoding with --encoding"
+    )
+
+
+def _lines(path: Path, encoding: str, source: str) -> Generator[str, None, None]:
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            for number in itertools.count(1):
+                line = file.readline(MOST_LINE_CHARACTERS + 1)
+                if not line:
+                    return
+                if "\0" in line:
+                    raise ValueError(_not_text(source))
+                if len(line) > MOST_LINE_CHARACTERS:
+                    raise ValueError(
+                        f"{source}, line {number}: longer than the limit of "
+                        f"{MOST_LINE_CHARACTERS:,} characters: shorten it"
+                    )
+                # Joined files have a byte-order mark midway, and DOS ends a file with Ctrl-Z.
+                yield line.lstrip("\ufeff\x1a")
+    except UnicodeError:
+        raise ValueError(_not_text(source)) from None
+    except LookupError:
+        raise ValueError(f"--encoding {encoding!r} is unknown: try utf-8 or cp1252") from None
+
+
+def _records(lines: Iterator[str], separator: str, source: str) -> Iterator[Record]:
+    edge = re.escape(separator)
+    padded = re.compile(rf'((?:^|{edge}) *"(?:[^"]|"")*+") +(?={edge}|\r|$)')
+    tidy = (padded.sub(r"\1", line) if '" ' in line else line for line in lines)
+    reader = csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            yield line, [c[1:] if c[:1] == "'" and _GUARDED.match(c) else c for c in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        cause = (
+            f"a field is longer than the limit of {MOST_FIELD_CHARACTERS:,} characters, "
+            "or its quote is never closed: shorten or close it"
+            if "limit" in str(error)
+            else 'a quote is not closed at the end of its field: write a quote in text as ""'
+        )
+        raise ValueError(f"{source}, line {line}: {cause}") from None
+
+
+def _load_directly(
+    space: Workspace,
+    path: Path,
+    separator: str,
+    records: Iterator[Record],
+    line_count: int,
+    source: str,
+) -> Cells | None:
+    """DuckDB's parallel reader, for a file with exactly one row on each line below the header.
+
+    Any other file gives None and goes through `load_records`, which names a faulty line.
+    """
+    (header_line, header), _, titles = split_header(records, source)
+    names = [f"c{index}" for index in range(len(header))]
+    try:
+        space.run(
+            f"CREATE TABLE cells AS SELECT {', '.join(f'{_tidied(c)} AS {c}' for c in names)} "
+            "FROM read_csv(?, columns = ?, delim = ?, skip = ?, max_line_size = ?, "
+            """quote = '"', escape = '"', auto_detect = false, header = false, """
+            "hive_partitioning = false, compression = 'none', buffer_size = 8000000)",
+            exact_path(path),
+            dict.fromkeys(names, "VARCHAR"),
+            separator,
+            header_line,
+            MOST_FIELD_CHARACTERS,
+        )
+    except duckdb.InvalidInputException:
+        return None
+    empty = f"coalesce({', '.join(names)}) IS NULL"
+    (count,) = space.row(
+        f"SELECT count(*) FROM cells WHERE NOT ({empty} OR coalesce({names[-1]} = ?, false))",
+        header[-1],
+    )
+    (loaded,) = space.row("SELECT count(*) FROM cells")
+    if not count == loaded == line_count - header_line:
+        space.run("DROP TABLE cells")
+        return None
+    line = f"rowid + {header_line + 1}"
+    return Cells(header, ["VARCHAR"] * len(header), line, notes=title_note(titles, header_line))
+
+
+def trimmed(column: str) -> str:
+    """SQL for text without the white space around it. An empty cell is NULL."""
+    space = r"[\s\pZ\x0b\x1c-\x1f\x85]+"
+    return (
+        f"CASE WHEN ascii({column}) BETWEEN 33 AND 126 AND ascii({column}[-1]) BETWEEN 33 AND 126 "
+        f"THEN {column} ELSE nullif(regexp_replace({column}, '^{space}|{space}$', '', 'g'), '') END"
+    )
+
+
+def _tidied(column: str) -> str:
+    """What `_records` does to a cell, in SQL."""
+    guard = "^'(" + FORMULA + ")"
+    unguarded = f"""regexp_replace({column}, '{guard.replace("'", "''")}', '\\1')"""
+    return f"CASE WHEN starts_with({column}, '''') THEN {unguarded} ELSE {trimmed(column)} END"

@@ -1,0 +1,63 @@
+"""Find the header among title rows, and the separator of a text file."""
+
+import csv
+import re
+from collections.abc import Sequence
+from statistics import median_low
+
+SEPARATORS = ("\t", ";", "|", ",")  # on a tie the comma loses: it may be a decimal mark
+HEAD_ROWS = 200
+
+_DATUM = re.compile(r"[<>≤≥=\s]*[-+−]?[.,]?\d[\d\s.,:/+TZeE-]*")
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> int | None:
+    """The index of the header among the first rows, none of which is empty.
+
+    It is the fullest row of pure text above the body. Titles are shorter, or hold a date.
+    """
+    filled = [sum(map(bool, row)) for row in rows]
+    typical = median_low(filled[len(filled) // 2 :])
+    full_of_data = [
+        n >= typical and count_data(row) > 0 for n, row in zip(filled, rows, strict=True)
+    ]
+    best, best_width = None, 0
+    for index, row in enumerate(rows):
+        if full_of_data[index]:
+            if best_width >= typical or full_of_data[index : index + 3] == [True] * 3:
+                break
+        elif not count_data(row):
+            # R and pandas leave the name of the first column empty.
+            width = filled[index] + (not row[0] and filled[index] > 1)
+            if width > best_width:
+                best, best_width = index, width
+            elif best_width >= typical and width >= typical:
+                break
+    if best is not None and (best_width > 1 or typical == 1):
+        return best
+    # Some names are numbers, such as years.
+    first = next(index for index, n in enumerate(filled) if n >= typical)
+    return first if count_data(rows[first]) < filled[first] else None
+
+
+def find_separator(lines: Sequence[str]) -> str | None:
+    """The separator under which the first lines look most like a table; None for one column."""
+    merits = {separator: _merit(lines, separator) for separator in SEPARATORS}
+    best = max(SEPARATORS, key=merits.__getitem__)
+    return best if merits[best][0] else None
+
+
+def count_data(row: Sequence[str]) -> int:
+    """How many cells look like a number or a date."""
+    return sum(_DATUM.fullmatch(cell) is not None for cell in row)
+
+
+def _merit(lines: Sequence[str], separator: str) -> tuple[bool, bool, int]:
+    split = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = [row for row in ([cell.strip() for cell in row] for row in split) if any(row)]
+    start = find_header(rows) if rows else None
+    if start is None or len(rows[start]) < 2:
+        return False, False, 0
+    body = rows[start + 1 :]
+    matching = sum(len(row) == len(rows[start]) for row in body)
+    return True, 2 * matching >= len(body), sum(map(count_data, body))

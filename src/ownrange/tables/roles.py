@@ -1,0 +1,171 @@
+"""Work out which column holds the subject, the time, the value and the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ownrange.tables.dates import CLOCK, ORDERS, read_day
+from ownrange.tables.names import UNIT_OF, USUAL, fold, listed, quoted
+from ownrange.tables.table import Table
+
+# Words in the names of columns that vary within one person's record.
+_NOT_A_PERSON = (
+    *("lab", "site", "visit", "phase", "period", "season", "comment", "note", "remark", "method"),
+    *("type", "status", "flag", "unit", "competition", "altitude", "instrument", "device", "age"),
+)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of a file of readings. Those left as None are looked for by their usual names."""
+
+    subject: str | None = None
+    time: str | None = None
+    values: Sequence[str] | None = None  # several for a wide file, with a marker in each
+    marker: str | None = None  # names each row's marker, in a long file
+    unit: str | None = None
+    exclude: str | None = None
+    valid: str | None = None
+    resolution: str | None = None  # a number, or a column
+    stratum: str | None = None
+    group: str | None = None  # any further label to carry along, such as the laboratory
+    one_subject: bool = False
+
+
+def resolve(table: Table, given: Columns, markers: Sequence[str] = ()) -> Columns:
+    """The table's own names for the columns. `markers` may name columns of a wide file."""
+    if given.one_subject and given.subject:
+        raise ValueError("--one-subject and --subject contradict each other: give only one")
+    values = list(dict.fromkeys(table.require(name, "--value") for name in given.values or ()))
+    named = [given.subject, given.time, given.marker, given.stratum, given.exclude, given.valid]
+    taken = {fold(name) for name in [*values, *named] if name}
+
+    def find(role: str, name: str | None) -> str | None:
+        usual = [usual for usual in USUAL[role] if usual not in taken]
+        return table.find(name, f"--{role}", usual)
+
+    found = replace(
+        given,
+        subject=None if given.one_subject else find("subject", given.subject),
+        time=find("time", given.time) or _dated_column(table),
+        marker=find("marker", given.marker),
+        exclude=find("exclude", given.exclude),
+        valid=find("valid", given.valid),
+        stratum=table.find(given.stratum, "--by"),
+        group=table.find(given.group, "--stability-by"),
+    )
+    if found.marker and not given.marker and not _holds_markers(table, found.marker):
+        found = replace(found, marker=None)
+    if given.resolution is not None and fixed_step(given.resolution) is None:
+        found = replace(found, resolution=table.find(given.resolution, "--resolution"))
+    values = values or _value_columns(table, found, markers)
+    if len(values) > 1 and (given.marker or given.unit):
+        raise ValueError("--marker and --unit describe one column of values: give --value once")
+    found = replace(found, values=values, marker=found.marker if len(values) == 1 else None)
+    if found.subject in values or found.time in values:
+        raise ValueError("--value must name another column than --subject and --time do")
+    if found.subject is None and not given.one_subject:
+        _check_one_person(table, found)
+    return found
+
+
+def unit_column(table: Table, columns: Columns, value: str) -> str | None:
+    own = [UNIT_OF.get(fold(value), f"{value} unit"), f"{value} units"]
+    shared = USUAL["unit"] if len(columns.values or ()) == 1 else ()
+    return table.find(columns.unit, "--unit", [*own, *shared])
+
+
+def clock_column(table: Table, time: str) -> str | None:
+    """A column with the time of day, beside a column of bare dates."""
+    clock = table.find(None, "--time", USUAL["clock"])
+    if clock is None or clock == time or table.numeric_columns([time]):
+        return None
+    other = f"regexp_replace({table.present_sql(clock)}, '{CLOCK}', '') <> ''"
+    timed = f"contains({table.text_sql(time)}, ':')"
+    return None if table.first(f"{other} OR {timed}") else clock
+
+
+def fixed_step(resolution: str) -> float | None:
+    """The number that `--resolution` gives, or None if it names a column."""
+    try:
+        return float(resolution.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _unused(table: Table, found: Columns) -> list[str]:
+    used = [name for name in vars(found).values() if isinstance(name, str)]
+    return [name for name in table.columns if name not in (*used, *(found.values or ()))]
+
+
+def _holds_markers(table: Table, column: str) -> bool:
+    """A column called `test` may well number the tests instead of naming them."""
+    if table.numeric_columns([column]):
+        return False
+    (distinct,) = table.space.row(
+        f"SELECT approx_count_distinct({table.cell_sql(column)}) FROM cells"
+    )
+    return fold(column) != "test" or distinct <= table.n_rows / 2
+
+
+def _value_columns(table: Table, found: Columns, markers: Sequence[str]) -> list[str]:
+    by_marker = [table.find(None, "--value", [marker]) for marker in markers if marker]
+    if any(by_marker) and found.marker is None:
+        return list(dict.fromkeys(filter(None, by_marker)))
+    if usual := table.find(None, "--value", USUAL["value"]):
+        return [usual]
+    # A column with no header holds the row numbers of R or pandas.
+    numeric = table.numeric_columns(name for name in _unused(table, found) if table.header(name))
+    if len(numeric) != 1:
+        raise ValueError(
+            f"{table.source}: say which column holds the readings with --value: "
+            f"it has {listed(table.columns)}"
+        )
+    return numeric
+
+
+def _dated_column(table: Table) -> str | None:
+    """Dates under an unusual name must not be passed over: the rows may be in any order."""
+    texts = ", ".join(map(table.text_sql, table.columns))
+    head = table.space.rows(
+        f"SELECT list_transform([{texts}], lambda t: regexp_replace(t, '{CLOCK}', '')) "
+        "FROM cells LIMIT 20"
+    )
+    dated = []
+    for column, cells in zip(
+        table.columns, zip(*(row for (row,) in head), strict=True), strict=True
+    ):
+        days = [any(read_day(c, order) for order in ORDERS) for c in cells if c and not c.isdigit()]
+        if 2 * sum(days) > len(days) and not any(w in fold(column) for w in ("birth", "dob")):
+            dated.append(column)
+    if len(dated) > 1:
+        raise ValueError(
+            f"{table.source} has dates in {listed(dated)}: "
+            "say which is the time of sampling with --time"
+        )
+    return dated[0] if dated else None
+
+
+def _check_one_person(table: Table, found: Columns) -> None:
+    """Judging many people as one would flag them for differing from each other."""
+    others = [c for c in _unused(table, found) if not any(w in fold(c) for w in _NOT_A_PERSON)]
+    numeric = table.numeric_columns(others)
+    time = table.text_sql(found.time) if found.time else "rowid"
+    marker = table.text_sql(found.marker) if found.marker else "''"
+    for column in others:
+        text = table.text_sql(column)
+        filled, labels, whole, runs, occasions, labelled_occasions = table.space.row(
+            f"""SELECT count(t), count(DISTINCT t), bool_and(regexp_full_match(t, '\\d+')),
+                       1 + count(*) FILTER (t <> before), count(DISTINCT o), count(DISTINCT (o, t))
+                FROM (SELECT {text} AS t, lag({text}) OVER (ORDER BY rowid) AS before,
+                             ({time}, {marker}) AS o FROM cells WHERE rowid < 100000)"""
+        )
+        repeats = filled == min(table.n_rows, 100_000) and 1 < labels < filled
+        # Whole numbers may be measurements, unless they come in blocks or tell rows of a day apart.
+        blocks = runs == labels and 2 * labels <= filled
+        numbered = whole and (blocks or labelled_occasions > 1.2 * occasions)
+        if repeats and (column not in numeric or numbered):
+            raise ValueError(
+                f"{table.source} has no column with a usual name for the subject, but "
+                f"{quoted(column)} may tell people apart: name the column with --subject, "
+                "or give --one-subject if all rows are one person's"
+            )

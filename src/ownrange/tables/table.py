@@ -1,0 +1,366 @@
+"""An open table, and its columns as numbers, labels, truths or times."""
+
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from ownrange.tables.cells import Cells, load_parquet
+from ownrange.tables.dates import TimeSql, date_order, parse_dates
+from ownrange.tables.delimited import load_delimited, trimmed
+from ownrange.tables.names import fold, listed, quoted, split_unit
+from ownrange.tables.numerals import (
+    BLANKS,
+    AmbiguousNumberError,
+    NumberSql,
+    is_number,
+    is_plain,
+    parse_numbers,
+)
+from ownrange.tables.workspace import Workspace, literal, workspace
+
+YES = ("1", "1.0", "true", "t", "yes", "y", "x")
+NO = ("0", "0.0", "false", "f", "no", "n")
+
+_NUMERIC = ("INT", "DOUBLE", "FLOAT", "DECIMAL")
+_MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user can say about a file, where the file leaves doubt."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    missing: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column of measurements. A censored value holds its bound."""
+
+    values: np.ndarray  # NaN where missing or unreadable
+    censored: np.ndarray  # -1 for "<value", +1 for ">value", 0 for an exact one
+    unreadable: np.ndarray  # true where there is text that is no number
+    note: str  # about the unreadable cells, with row numbers; empty if there is none
+
+
+class Table:
+    """The rows of a file, held by DuckDB. Methods that end in `_sql` select from `cells`."""
+
+    def __init__(self, space: Workspace, cells: Cells, source: str, dialect: Dialect) -> None:
+        self.space = space
+        self.cells = cells
+        self.source = source
+        self.dialect = dialect
+        self.notes = cells.notes
+        self.n_rows: int = space.row("SELECT count(*) FROM cells")[0]
+        # Separators at the ends of the lines leave columns with no name and no content.
+        kept = [
+            index
+            for index, name in enumerate(cells.names)
+            if name or self.first(f"c{index} IS NOT NULL")
+        ]
+        self.columns = distinct_names(cells.names[i] or f"column_{i + 1}" for i in kept)
+        self._index = dict(zip(self.columns, kept, strict=True))
+        self._by_key: dict[str, list[str]] = {}
+        for name, index in self._index.items():
+            header = cells.names[index] or name
+            for key in dict.fromkeys([fold(header), fold(split_unit(header)[0])]):
+                self._by_key.setdefault(key, []).append(name)
+
+    def find(self, given: str | None, option: str, usual: Sequence[str] = ()) -> str | None:
+        """The column that the user named, or else the first with a usual name, or None."""
+        for name in usual if given is None else [given]:
+            matches = self._by_key.get(fold(name), [])
+            exact = [match for match in matches if self.header(match) == given]
+            if len(exact or matches) == 1:
+                return (exact or matches)[0]
+            if matches:
+                headers = listed([self.header(match) for match in matches])
+                raise ValueError(
+                    f"{self.source} has the columns {headers}, and any could be meant: "
+                    f"give them distinct names, or name one exactly with {option}"
+                )
+        if given is not None and given not in self._index:
+            raise ValueError(
+                f"{self.source} has no column {quoted(given)}: "
+                f"{option} takes one of {listed(self.columns)}"
+            )
+        return given
+
+    def require(self, given: str | None, option: str, usual: Sequence[str] = ()) -> str:
+        """Like `find`, for a column that must be there."""
+        found = self.find(given, option, usual)
+        if found is None:
+            raise ValueError(
+                f"{self.source}: say which column to use with {option}: "
+                f"it has {listed(self.columns)}"
+            )
+        return found
+
+    def header(self, column: str) -> str:
+        return self.cells.names[self._index[column]]
+
+    def numeric_columns(self, among: Iterable[str] | None = None) -> list[str]:
+        """The columns in which most of the first filled cells are numbers."""
+        names = self.columns if among is None else list(among)
+        shares = self.space.rows(
+            f"SELECT k FROM {self._stacked(names, 'LIMIT 2000')} WHERE {self._present('t')} "
+            f"IS NOT NULL GROUP BY k HAVING avg({is_number('t')}::INT) > 0.5 "
+            "ORDER BY k"
+        )
+        return [names[k] for (k,) in shares]
+
+    def measurements(self, column: str) -> Numbers:
+        """Numbers, with whatever is censored or unreadable marked."""
+        sql = self.number_sql(column)
+        unreadable = self.unreadable_sql(column, sql.value)
+        found = self.select(values=sql.value, censored=sql.censored, unreadable=unreadable)
+        marks = np.where(np.isnan(found["values"]), 0, found["censored"]).astype(np.int8)
+        note = self.unreadable_note(column, unreadable)
+        return Numbers(found["values"], marks, found["unreadable"], note)
+
+    def numbers(self, column: str) -> np.ndarray:
+        """Exact numbers, NaN where missing. Anything else is an error."""
+        return self.select(value=self.exact_number_sql(column))["value"]
+
+    def matrix(self, columns: Sequence[str]) -> np.ndarray:
+        """`numbers` of many columns in one pass, with a column of the file in each row."""
+        stacked, text = self._stacked(columns), self._present("t")
+        irregular = f"NOT {is_plain(text)}" if self._expects_points() else "true"
+        slow = self.space.rows(f"SELECT DISTINCT k FROM {stacked} WHERE {irregular} ORDER BY k")
+        query = f"SELECT try_cast({text} AS DOUBLE) AS v FROM {stacked}"
+        values = self.space.arrays(query)["v"].reshape(self.n_rows, len(columns)).T.copy()
+        for (k,) in slow:
+            values[k] = self.numbers(columns[k])
+        return values
+
+    def labels(self, column: str, *, required: bool = True) -> np.ndarray:
+        """Text as typed. An empty cell is an error, or None if not `required`."""
+        if required:
+            self.refuse(column, f"{self.text_sql(column)} IS NULL", "fill it in, or remove the row")
+        return self.select(label=self.label_sql(column))["label"]
+
+    def truths(self, column: str) -> np.ndarray:
+        """1.0 for yes, 0.0 for no and NaN where missing."""
+        return self.select(truth=f"({self.truth_sql(column)})::DOUBLE")["truth"]
+
+    def times(self, column: str) -> np.ndarray:
+        """Numbers, or datetime64 for dates. Missing is NaN or NaT."""
+        sql = self.time_sql(column)
+        if sql.rivals:
+            self.refuse_ambiguous_dates(column, sql)
+        return self.select(time=sql.value)["time"]
+
+    def row_numbers(self) -> np.ndarray:
+        """The number that each row has in the user's editor or spreadsheet."""
+        return self.select(line=self.cells.line)["line"]
+
+    def select(self, **expressions: str) -> dict[str, np.ndarray]:
+        chosen = ", ".join(f'{sql} AS "{name}"' for name, sql in expressions.items())
+        return self.space.arrays(f"SELECT {chosen} FROM cells ORDER BY rowid")
+
+    def cell_sql(self, column: str) -> str:
+        return f"c{self._index[column]}"
+
+    def type_of(self, column: str) -> str:
+        return self.cells.types[self._index[column]]
+
+    def text_sql(self, column: str) -> str:
+        cell = self.cell_sql(column)
+        if self.type_of(column) != "VARCHAR":
+            return f"{cell}::VARCHAR"
+        return cell if self.cells.trimmed else f"({trimmed(cell)})"
+
+    def label_sql(self, column: str) -> str:
+        """An accent is the same letter whether it was typed as one character or two."""
+        return f"nfc_normalize({self.text_sql(column)})"
+
+    def present_sql(self, column: str) -> str:
+        """The text of a cell, or NULL if it stands for a missing value."""
+        return self._present(self.text_sql(column))
+
+    def number_sql(self, column: str) -> NumberSql:
+        kind, text = self.type_of(column), self.present_sql(column)
+        if any(word in kind for word in _NUMERIC) and kind.replace("(", " ").split()[0].isalpha():
+            # Through text, a single-precision 0.1 stays 0.1 and so shows its rounding step.
+            direct = kind != "FLOAT" and not self.dialect.missing
+            value = f"try_cast({self.cell_sql(column) if direct else text} AS DOUBLE)"
+            return NumberSql(f"nullif({value}, 'NaN'::DOUBLE)")
+        try:
+            decimal = _MARKS.get(self.dialect.decimal or "")
+            return parse_numbers(self.space, text, "cells", decimal, self.cells.separator)
+        except AmbiguousNumberError as doubt:
+            remedy = (
+                "may have a decimal mark or a thousands separator: "
+                "say which mark is decimal with --decimal point or --decimal comma"
+            )
+            raise ValueError(self.fault(column, doubt.args[0], remedy)) from None
+
+    def exact_number_sql(self, column: str) -> str:
+        sql = self.number_sql(column)
+        self.refuse(
+            column,
+            f"{self.unreadable_sql(column, sql.value)} OR {sql.censored} <> 0",
+            "is not an exact number: correct it, or name it as a code with --missing",
+        )
+        return sql.value
+
+    def unreadable_sql(self, column: str, value: str) -> str:
+        present = f"{self.present_sql(column)} IS NOT NULL"
+        return f"(CASE WHEN {value} IS NULL THEN {present} ELSE false END)"
+
+    def unreadable_note(self, column: str, condition: str) -> str:
+        (count,) = self.space.row(f"SELECT count(*) FROM cells WHERE {condition}")
+        if not count:
+            return ""
+        found = self.first(condition, self.text_sql(column), most=10)
+        shown = ", ".join(f"row {line} {quoted(text)}" for line, text in found)
+        more = f" and {count - len(found):,} more" if count > len(found) else ""
+        return f"{count:,} unreadable in column {quoted(column)}: {shown}{more}."
+
+    def truth_sql(self, column: str, yes: Sequence[str] = (), no: Sequence[str] = ()) -> str:
+        word = f"lower({self.present_sql(column)})"
+        truth = (
+            f"CASE WHEN {word} IN ({_literals([*YES, *yes])}) THEN true "
+            f"WHEN {word} IN ({_literals([*NO, *no])}) THEN false END"
+        )
+        remedy = "is neither yes nor no: write yes or no, true or false, or 1 or 0"
+        self.refuse(column, self.unreadable_sql(column, truth), remedy)
+        return truth
+
+    def time_sql(self, column: str, clock: str | None = None) -> TimeSql:
+        """`clock` is a column with the time of day, for dates that have none."""
+        kind, text = self.type_of(column), self.present_sql(column)
+        if kind.startswith(("DATE", "TIMESTAMP")) and clock is None:
+            cell = self.cell_sql(column)
+            zoned = kind.endswith("ZONE")
+            return TimeSql(f"make_timestamp(epoch_us({cell}))" if zoned else f"{cell}::TIMESTAMP")
+        order = date_order(self.dialect.date_format) if self.dialect.date_format else None
+        compact = r"\d{8}" if order else r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
+        some_not_compact = self.first(f"NOT regexp_full_match({text}, '{compact}')")
+        if some_not_compact and self.numeric_columns([column]):
+            return TimeSql(self.exact_number_sql(column), dated=False)
+        if clock is not None:
+            text = f"({text} || coalesce(' ' || {self.present_sql(clock)}, ''))"
+        sql = parse_dates(self.space, text, order)
+        remedy = (
+            "is not a date that fits the rest of the column: write it like 2024-12-31, "
+            "give the order with --date-format, or name it as a code with --missing"
+        )
+        self.refuse(column, self.unreadable_sql(column, sql.value), remedy)
+        return sql
+
+    def refuse_ambiguous_dates(self, column: str, sql: TimeSql) -> None:
+        remedy = "can be read as more than one date: give --date-format dmy, mdy or ymd"
+        self.refuse(column, f"{sql.value} <> {sql.rivals[0]}", remedy)
+
+    def first(self, condition: str, text: str = "NULL", most: int = 1) -> list[tuple[int, str]]:
+        """The number and the `text` of the first rows that meet a condition."""
+        return self.space.rows(
+            f"SELECT {self.cells.line}, {text} FROM cells WHERE {condition} "
+            f"ORDER BY rowid LIMIT {most}"
+        )
+
+    def fault(self, column: str, condition: str, remedy: str) -> str:
+        """A message about the first row that meets a condition; empty if none does."""
+        for line, text in self.first(condition, self.text_sql(column)):
+            content = "the cell is empty:" if text is None else quoted(text)
+            return f"{self.source}, row {line}, column {quoted(column)}: {content} {remedy}"
+        return ""
+
+    def refuse(self, column: str, condition: str, remedy: str) -> None:
+        if message := self.fault(column, condition, remedy):
+            raise ValueError(message)
+
+    def _expects_points(self) -> bool:
+        decimal = _MARKS.get(self.dialect.decimal or "")
+        return decimal == "." or (decimal is None and self.cells.separator != ";")
+
+    def _present(self, text: str) -> str:
+        codes = [code.strip().lower() for code in self.dialect.missing or ()]
+        blank = f"lower({text}) IN ({_literals([*BLANKS, *codes])})"
+        if not codes:
+            return f"(CASE WHEN ascii({text}) BETWEEN 48 AND 57 OR NOT {blank} THEN {text} END)"
+        # A code of -99 also stands for -99.0 and -99,00.
+        short = rf"regexp_replace({text}, '[.,]0{{1,2}}$|\.0{{4,}}$', '')"
+        bare = [code.removesuffix(".0") for code in codes]
+        return f"(CASE WHEN NOT ({blank} OR {short} IN ({_literals(bare)})) THEN {text} END)"
+
+    def _stacked(self, columns: Sequence[str], limit: str = "") -> str:
+        """Many columns as one, row after row: the text `t` and its column's position `k`."""
+        texts = ", ".join(map(self.text_sql, columns))
+        return (
+            f"(SELECT unnest(texts) AS t, unnest(range({len(columns)})) AS k "
+            f"FROM (SELECT [{texts}]::VARCHAR[] AS texts FROM cells {limit}))"
+        )
+
+
+@contextmanager
+def open_table(path: str | Path, dialect: Dialect | None = None) -> Iterator[Table]:
+    """CSV, TSV, xlsx or Parquet, told apart by content; a folder of Parquet; `-` for stdin."""
+    dialect = dialect or Dialect()
+    if dialect.decimal is not None and dialect.decimal not in _MARKS:
+        raise ValueError(f"--decimal must be point or comma, not {dialect.decimal!r}")
+    piped = str(path) == "-"
+    source, file = "standard input" if piped else str(path), Path(path)
+    if not piped and not file.exists():
+        raise ValueError(f"{source} does not exist: check the name and the folder")
+    with workspace() as space:
+        if piped or not (file.is_file() or file.is_dir()):
+            file = space.folder / "input"
+            with file.open("wb") as copy, _stream(path) as stream:
+                shutil.copyfileobj(stream, copy)
+        table = Table(space, _load(space, file, source, dialect), source, dialect)
+        if not table.n_rows:
+            raise ValueError(f"{source} has a header and no rows: there is nothing to analyse")
+        yield table
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Number the repeats: Parquet and DuckDB need names that differ by more than letter case."""
+    names = list(names)
+    typed = {name.lower() for name in names}
+    repeats: dict[str, int] = {}
+    result = []
+    for name in names:
+        key = name.lower()
+        repeats[key] = repeats.get(key, 0) + 1
+        while repeats[key] > 1 and f"{key}_{repeats[key]}" in typed:
+            repeats[key] += 1
+        result.append(name if repeats[key] == 1 else f"{name}_{repeats[key]}")
+    return result
+
+
+def _stream(path: str | Path) -> AbstractContextManager[BinaryIO]:
+    return nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb")
+
+
+def _load(space: Workspace, path: Path, source: str, dialect: Dialect) -> Cells:
+    if path.is_dir():
+        return load_parquet(space, path, source)
+    with path.open("rb") as file:
+        signature = file.read(5)
+    if signature == b"PAR1\x15" or path.suffix.lower() == ".parquet":
+        return load_parquet(space, path, source)
+    if signature.startswith(b"PK\x03\x04"):
+        from ownrange.tables.workbook import load_workbook
+
+        return load_workbook(space, path, source, dialect.sheet)
+    if signature.startswith(b"\xd0\xcf\x11\xe0"):
+        raise ValueError(
+            f"{source} is an old or password-protected workbook: save it as plain xlsx"
+        )
+    return load_delimited(space, path, source, dialect.encoding)
+
+
+def _literals(words: Iterable[str]) -> str:
+    return ", ".join(map(literal, words))

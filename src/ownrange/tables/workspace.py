@@ -1,0 +1,97 @@
+"""A DuckDB database with a private folder for whatever does not fit in memory."""
+
+import itertools
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+# With the interpreter, JAX and the partitions in hand, this keeps a run under 2 GB.
+MEMORY_MB = 600
+
+
+class Workspace:
+    """Queries name only generated columns. Users' text gets in as a parameter or a `literal`."""
+
+    def __init__(self, folder: Path, database: duckdb.DuckDBPyConnection) -> None:
+        self.folder = folder
+        self.database = database
+        self._serial = itertools.count()
+
+    def run(self, query: str, *parameters: Any) -> duckdb.DuckDBPyConnection:
+        return self.database.execute(query, list(parameters))
+
+    def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        return self.run(query, *parameters).fetchall()
+
+    def row(self, query: str, *parameters: Any) -> tuple[Any, ...]:
+        return self.rows(query, *parameters)[0]
+
+    def arrays(self, query: str, *parameters: Any) -> dict[str, np.ndarray]:
+        """Columns in which NULL has become NaN, NaT, None, or zero for integers and truths."""
+        fetched = self.run(query, *parameters).fetchnumpy()
+        return {name: _unmasked(column) for name, column in fetched.items()}
+
+    def fresh_name(self, stem: str) -> str:
+        return f"{stem}_{next(self._serial)}"
+
+    @contextmanager
+    def lend(self, columns: Mapping[str, np.ndarray]) -> Iterator[str]:
+        """Let queries read arrays in place, under the name that this yields."""
+        name = self.fresh_name("arrays")
+        self.database.register(name, dict(columns))
+        try:
+            yield name
+        finally:
+            self.database.unregister(name)
+
+
+@contextmanager
+def workspace() -> Iterator[Workspace]:
+    """The folder is readable by the user alone, and is removed on the way out."""
+    with tempfile.TemporaryDirectory(prefix="ownrange-") as folder:
+        settings: dict[str, Any] = {
+            "temp_directory": str(Path(folder) / "spill"),
+            "memory_limit": f"{MEMORY_MB}MB",
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+        try:
+            with duckdb.connect(config=settings) as database:
+                database.execute("SET enable_progress_bar = false")
+                yield Workspace(Path(folder), database)
+        except duckdb.IOException as error:
+            raise OSError(first_line(error)) from None
+        except duckdb.OutOfMemoryException as error:
+            raise OSError(
+                f"out of working space ({first_line(error)}): free some room in "
+                f"{Path(folder).parent}, or point TMPDIR at a larger disk"
+            ) from None
+
+
+def literal(text: str) -> str:
+    """Text as an SQL string."""
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def identifier(name: str) -> str:
+    """A column name as SQL."""
+    return '"' + name.replace('"', '""').replace("\0", "") + '"'
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def _unmasked(column: Any) -> np.ndarray:
+    if not np.ma.isMaskedArray(column):
+        return np.asarray(column)
+    array = np.array(column.data)
+    blanks = {"f": np.nan, "M": np.datetime64("NaT"), "O": None}
+    array[np.ma.getmaskarray(column)] = blanks.get(array.dtype.kind, 0)
+    return array
