@@ -1,0 +1,62 @@
+"""Evaluate a marker: accuracy, ROC curves, imperfect studies and study design."""
+
+from ownrange.accuracy.adjusted import adjusted_roc
+from ownrange.accuracy.band import Band
+from ownrange.accuracy.binary import binary_accuracy, two_by_two
+from ownrange.accuracy.combination import combine, incremental_value
+from ownrange.accuracy.comparison import Comparison, compare_roc
+from ownrange.accuracy.curve import Curve
+from ownrange.accuracy.curves import Curves
+from ownrange.accuracy.empirical import Roc
+from ownrange.accuracy.latent import latent_class
+from ownrange.accuracy.measures import Estimate, Measures
+from ownrange.accuracy.panel import Panel, roc
+from ownrange.accuracy.planning import (
+    optimal_ratio,
+    plan_auc,
+    plan_binary,
+    plan_paired_auc,
+    plan_roc_point,
+)
+from ownrange.accuracy.reference import composite_reference, reference_corrected
+from ownrange.accuracy.regression import roc_regression
+from ownrange.accuracy.timedependent import roc_by_lag, time_dependent_roc
+from ownrange.accuracy.verification import (
+    relative_accuracy,
+    verification_bounds,
+    verification_corrected,
+)
+from ownrange.accuracy.verified_curve import verification_corrected_roc
+
+__all__ = [
+    "Band",
+    "Comparison",
+    "Curve",
+    "Curves",
+    "Estimate",
+    "Measures",
+    "Panel",
+    "Roc",
+    "adjusted_roc",
+    "binary_accuracy",
+    "combine",
+    "compare_roc",
+    "composite_reference",
+    "incremental_value",
+    "latent_class",
+    "optimal_ratio",
+    "plan_auc",
+    "plan_binary",
+    "plan_paired_auc",
+    "plan_roc_point",
+    "reference_corrected",
+    "relative_accuracy",
+    "roc",
+    "roc_by_lag",
+    "roc_regression",
+    "time_dependent_roc",
+    "two_by_two",
+    "verification_bounds",
+    "verification_corrected",
+    "verification_corrected_roc",
+]

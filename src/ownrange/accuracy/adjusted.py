@@ -1,0 +1,100 @@
+"""The covariate-adjusted ROC curve of Janes and Pepe."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ownrange.accuracy import inputs
+from ownrange.accuracy.curve import Curve
+from ownrange.accuracy.measures import Measures
+from ownrange.accuracy.placements import ControlModel, PlacedVertices
+from ownrange.accuracy.study import Study
+from ownrange.accuracy.summaries import percentile_estimates
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class AdjustedRoc(Curve):
+    """The TPF when each covariate value has its own threshold, all with the same FPF."""
+
+    model: ControlModel
+    direction: str
+
+    def control_regression(
+        self, *, n_resamples: int = 1000, confidence: float = 0.95, seed: int = 0
+    ) -> Measures:
+        """The marker's regression among controls: `intercept`, a slope for each covariate, and
+        `sigma`. With strata as well, the intercept is their mean over controls.
+        """
+        model, design = self.model, self.model.design
+        if design is None:
+            raise ValueError("this curve was adjusted by strata alone, and has no regression")
+
+        def parameters(weights: np.ndarray) -> np.ndarray:
+            slopes, _, sigma = model.regression(weights)
+            level = model.marker - design.matrix[:, 1:] @ slopes
+            intercept = np.average(level, weights=weights * self.study.control)
+            coefficients = design.to_units @ np.append(intercept, slopes)
+            return np.append(inputs.sign(self.direction) * coefficients, sigma)
+
+        replicates = self.study.replicate(parameters, n_resamples, seed)
+        found = percentile_estimates(parameters(np.ones(len(model.marker))), replicates, confidence)
+        names = inputs.distinct(["intercept", *model.names, "sigma"])
+        return Measures(
+            "Regression among controls", dict(zip(names, found, strict=True)), confidence
+        )
+
+
+def adjusted_roc(
+    marker: Any,
+    disease: Any,
+    *,
+    covariates: Any = None,
+    strata: Any = None,
+    residuals: str = "empirical",
+    positive: Any = None,
+    direction: str = "higher",
+    clusters: Any = None,
+) -> AdjustedRoc:
+    """The marker's accuracy among subjects with the same covariates.
+
+    Each case is placed among the controls of its stratum (`strata`), which assumes nothing, or
+    among the residuals of a linear regression on `covariates` fitted to controls, which assumes
+    that the covariates only shift the controls' marker. `residuals="normal"` also assumes that
+    those are normal. This is the analysis for a matched case-control study: adjust for the
+    matching variables, and give the matched sets as `clusters`.
+    """
+    if covariates is None and strata is None:
+        raise ValueError("adjusted_roc needs covariates or strata; with neither, use roc")
+    model = control_model(
+        marker, disease, covariates, strata, residuals, positive, direction, clusters
+    )
+    refit = partial(_adjusted, model)
+    return AdjustedRoc(
+        title="Covariate-adjusted ROC curve",
+        vertices=refit(np.ones(len(model.marker))),
+        study=model.study,
+        refit=refit,
+        model=model,
+        direction=direction,
+    )
+
+
+def control_model(
+    marker: Any,
+    disease: Any,
+    covariates: Any,
+    strata: Any,
+    residuals: str,
+    positive: Any,
+    direction: str,
+    clusters: Any,
+) -> ControlModel:
+    values = inputs.complete_column(marker, "marker") * inputs.sign(direction)
+    case = inputs.complete_status(disease, "disease", positive, len(values))
+    return ControlModel.of(values, Study.of(case, ~case, clusters), covariates, strata, residuals)
+
+
+def _adjusted(model: ControlModel, weights: np.ndarray) -> PlacedVertices:
+    return PlacedVertices.of(model.placements(weights))

@@ -1,0 +1,93 @@
+"""Confidence bands for an ROC curve."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ownrange.accuracy.summaries import Summary, percentile_estimates
+from ownrange.accuracy.vertices import Vertices
+from ownrange.arguments import probability
+from ownrange.results import Result, text_table
+
+if TYPE_CHECKING:
+    from ownrange.accuracy.curve import Curve
+
+_FPF = np.unique(np.concatenate([np.arange(10) / 1000, np.arange(101) / 100]))
+# Values of FPF + TPF at which a curve is traced, closest together at its ends.
+_TRACE = 1 - np.cos(np.linspace(0, np.pi, 400))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Band(Result):
+    """Bounds on the TPF at each `fpf`, around the curve with its ties interpolated."""
+
+    fpf: np.ndarray
+    tpf: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    confidence: float
+    simultaneous: bool
+
+    def to_dict(self) -> dict[str, np.ndarray]:
+        return {"fpf": self.fpf, "tpf": self.tpf, "low": self.low, "high": self.high}
+
+    def summary(self) -> str:
+        shown = np.isin(self.fpf, (0.01, 0.05, 0.1, 0.2, 0.5))
+        kind = "Simultaneous" if self.simultaneous else "Pointwise"
+        table = text_table({name: column[shown] for name, column in self.to_dict().items()})
+        return f"{kind} {100 * self.confidence:g}% band on {len(self.fpf)} points\n{table}"
+
+
+def curve_band(
+    curve: "Curve", simultaneous: bool, n_resamples: int, confidence: float, seed: int
+) -> Band:
+    confidence = probability(confidence, "confidence")
+    tpf = curve.vertices.tpf_at(_FPF, True)
+    if simultaneous:
+        low, high = _whole_curve(curve, n_resamples, confidence, seed)
+    else:
+        replicates = curve.resampled(lambda v: v.tpf_at(_FPF, True), n_resamples, seed)
+        points = zip(_FPF, percentile_estimates(tpf, replicates, confidence), strict=True)
+        ends = [
+            Summary("tpf_at", f).safeguarded(*found[:3], curve.study, confidence)[:2]
+            for f, found in points
+        ]
+        low, high = np.transpose(ends)
+    return Band(
+        _FPF.copy(), tpf, np.minimum(low, tpf), np.maximum(high, tpf), confidence, simultaneous
+    )
+
+
+def _whole_curve(
+    curve: "Curve", n_resamples: int, confidence: float, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Campbell's band of fixed width, on axes where the sampling error is about even.
+
+    On √n·arcsin√p a proportion's error is the same everywhere. The curve is moved up and left, and
+    down and right, by the distance that holds the stated share of the resampled curves.
+    """
+    roots = np.sqrt(curve.study.subjects[::-1])[:, None]
+
+    def stabilised(vertices: Vertices) -> np.ndarray:
+        along = vertices.fpf + vertices.tpf
+        traced = [np.interp(_TRACE, along, axis) for axis in (vertices.fpf, vertices.tpf)]
+        return roots * np.arcsin(np.sqrt(np.clip(traced, 0, 1)))
+
+    x, y = stabilised(curve.vertices)
+
+    def distance(vertices: Vertices) -> float:
+        u, v = stabilised(vertices)
+        return np.abs(np.interp(x + y, u + v, v - u) - (y - x)).max() / 2
+
+    distances = curve.resampled(distance, n_resamples, seed)
+    # Resamples stand still where the curve lies on an edge. There none of n rows was positive,
+    # which bounds the rate by −log(α)/n, or by √−log(α) on these axes.
+    reach = max(np.nanquantile(distances, confidence), np.sqrt(-np.log(1 - confidence)))
+
+    def moved(shift: float) -> np.ndarray:
+        angles = np.stack([x - shift, y + shift]) / roots
+        fpf, tpf = np.sin(angles.clip(0, np.pi / 2)) ** 2
+        return np.interp(_FPF, fpf, tpf, left=0.0, right=1.0)
+
+    return moved(-reach), moved(reach)

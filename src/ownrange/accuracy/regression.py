@@ -1,0 +1,143 @@
+"""ROC regression by Alonzo and Pepe's binary regression on placement values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ownrange.accuracy import inputs
+from ownrange.accuracy.adjusted import control_model
+from ownrange.accuracy.glm import Design, fit_binary
+from ownrange.accuracy.measures import Estimate, Measures
+from ownrange.accuracy.summaries import percentile_estimates
+from ownrange.accuracy.vertices import SLACK
+from ownrange.arguments import numbers
+
+_FPF_POINTS = 12
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class RocRegression(Measures):
+    """ROC(f | x) = Φ(`intercept` + `slope`·Φ⁻¹(f) + β·x), with β under each covariate's name.
+
+    With interactions, `name:slope` is a covariate's effect on the slope.
+    """
+
+    covariates: list[str]
+    coefficients: np.ndarray  # the estimate and then each resample's: (1 + resamples, 2, terms)
+
+    def tpf_at(self, fpf: float, covariates: Any) -> Estimate:
+        """The fitted ROC(f) for one value of each covariate."""
+        a, b = self._binormal(covariates)
+        return self._estimate(special.ndtr(a + b * special.ndtri(inputs.fraction(fpf, "fpf"))))
+
+    def auc_at(self, covariates: Any) -> Estimate:
+        """The fitted AUC for one value of each covariate."""
+        a, b = self._binormal(covariates)
+        return self._estimate(special.ndtr(a / np.hypot(1, b)))
+
+    def _binormal(self, covariates: Any) -> np.ndarray:
+        if isinstance(covariates, dict):
+            covariates = [covariates.get(name) for name in self.covariates]
+        x = np.ravel(numbers(covariates, "covariates"))
+        if len(x) != len(self.covariates) or not np.isfinite(x).all():
+            raise ValueError(f"give one number for each of {', '.join(self.covariates)}")
+        return (self.coefficients @ np.append(1, x)).T
+
+    def _estimate(self, values: np.ndarray) -> Estimate:
+        return percentile_estimates(values[:1], values[None, 1:], self.confidence)[0]
+
+
+def roc_regression(
+    marker: Any,
+    disease: Any,
+    covariates: Any,
+    *,
+    interactions: bool = False,
+    adjust: Any = "auto",
+    strata: Any = None,
+    residuals: str = "empirical",
+    max_fpf: float = 1.0,
+    positive: Any = None,
+    direction: str = "higher",
+    clusters: Any = None,
+    n_resamples: int = 500,
+    confidence: float = 0.95,
+    seed: int = 0,
+) -> RocRegression:
+    """How `covariates` change the marker's accuracy, assuming a binormal curve at each value.
+
+    Cases are first placed among like controls, as in `adjusted_roc`, by `strata` and by a
+    regression on `adjust`. By default that is each covariate that varies among controls; one that
+    only cases have, such as severity or lag, is NaN or constant for controls. None adjusts for
+    nothing. The model is fitted for FPFs up to `max_fpf`.
+    """
+    values = inputs.complete_column(marker, "marker")
+    case = inputs.complete_status(disease, "disease", positive, len(values))
+    inputs.both_classes(case.sum(), (~case).sum())
+    names, x = inputs.variables(covariates, "covariates", len(values))
+    inputs.finite(np.where(case[:, None], x, 0), "a case's covariate")
+    if isinstance(adjust, str) and adjust == "auto":
+        adjust = _varying(names, x, ~case, strata)
+    model = control_model(values, case, adjust, strata, residuals, None, direction, clusters)
+    top = inputs.above_zero(inputs.fraction(max_fpf, "max_fpf"), "max_fpf")
+    grid = top * (np.arange(_FPF_POINTS) + 0.5) / _FPF_POINTS
+
+    # Cases with the same covariates share a row of the regression at each FPF.
+    design = Design.of(x[case], [f"among cases, {name}" for name in names])
+    patterns, pattern = np.unique(design.matrix, axis=0, return_inverse=True)
+    size = len(names) + 1
+    free = np.append(np.ones(size + 1, bool), np.full(size - 1, interactions))
+    basis = np.column_stack([np.ones(len(grid)), special.ndtri(grid)])
+    rows = np.kron(basis, patterns)[:, free]
+
+    def fit(weights: np.ndarray, start: np.ndarray | None) -> np.ndarray | None:
+        above, at_or_above, w = model.placements(weights)
+        # Whether the case is found at this FPF; a tie with controls is shared out.
+        width = np.maximum(at_or_above - above, SLACK)
+        found = [np.bincount(pattern, w * ((f + SLACK - above) / width).clip(0, 1)) for f in grid]
+        trials = np.tile(np.bincount(pattern, w), len(grid))
+        share = np.concatenate(found) / np.maximum(trials, 1)
+        result = fit_binary(rows, share, trials, link="probit", start=start, tolerance=1e-4)
+        return result.coefficients if result.converged else None
+
+    estimate = fit(np.ones(len(values)), None)
+    if estimate is None:
+        raise ValueError(
+            "the ROC regression has no finite solution: at some covariate values the cases do not "
+            "overlap the controls. Use fewer covariates, or adjusted_roc"
+        )
+    replicates = model.study.replicate(lambda w: fit(w, estimate), n_resamples, seed)
+    coefficients = np.zeros((1 + n_resamples, 2 * size))
+    coefficients[:, free] = np.column_stack([estimate, replicates]).T
+    coefficients = coefficients.reshape(-1, 2, size) @ design.to_units.T
+    flat = coefficients.reshape(-1, 2 * size)[:, free]
+    terms = ["intercept", *names, "slope", *(f"{name}:slope" for name in names if interactions)]
+    found = percentile_estimates(flat[0], flat[1:].T, confidence)
+    notes = [f"Controls' marker adjusted for {', '.join(model.names)}."] if model.names else []
+    if lost := int(np.isnan(replicates[0]).sum()):
+        notes.append(f"{lost} resamples had no finite solution, and were left out.")
+    return RocRegression(
+        "ROC regression, Φ(intercept + slope·Φ⁻¹(f) + β·x)",
+        dict(zip(inputs.distinct(terms), found, strict=True)),
+        confidence,
+        tuple(notes),
+        covariates=names,
+        coefficients=coefficients,
+    )
+
+
+def _varying(
+    names: list[str], x: np.ndarray, control: np.ndarray, strata: Any
+) -> dict[str, np.ndarray] | None:
+    """The covariates that differ between controls of one stratum."""
+    stratum = inputs.units(strata, control)
+    strata_count = 1 if stratum is None else len(np.unique(stratum))
+    chosen = {}
+    for name, column in zip(names, x.T, strict=True):
+        seen = column[control]
+        pairs = seen[:, None] if stratum is None else np.column_stack([seen, stratum])
+        if not np.isnan(seen).all() and len(np.unique(pairs, axis=0)) > strata_count:
+            chosen[name] = column
+    return chosen or None
