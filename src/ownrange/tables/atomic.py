@@ -4,10 +4,11 @@ import os
 import shutil
 import stat
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from ownrange.tables.scratch import private_folder
 
 PathLike = str | os.PathLike[str]
 
@@ -44,8 +45,8 @@ def atomic_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ())
     replaceable = target is not None and (target.is_file() or not target.exists())
     # A rename is atomic only within one file system, so the draft lies beside its target.
     beside = target.resolve().parent if target is not None and replaceable else None
-    with tempfile.TemporaryDirectory(prefix=".ownrange-", dir=beside) as folder:
-        draft = Path(folder).absolute() / "incomplete"
+    with private_folder(beside) as folder:
+        draft = folder / "incomplete"
         yield draft
         if target is not None and replaceable:
             _replace(draft, target.resolve())

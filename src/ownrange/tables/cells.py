@@ -1,4 +1,8 @@
-"""Load a file's cells into the table `cells`, whose columns are c0, c1, ... in the file's order."""
+"""Load a file's cells into the table `cells`, whose columns are c0, c1, ... in the file's order.
+
+DuckDB is slow on thousands of columns, so the cells of a wide panel go one below the other, row
+after row, into the table `stack`. `Table` moves a column into `cells` when it is asked for.
+"""
 
 import csv
 import glob
@@ -14,6 +18,7 @@ from ownrange.tables.workspace import Workspace, first_line, identifier
 
 MOST_FIELD_CHARACTERS = 1_000_000
 MOST_LINE_CHARACTERS = 4_000_000
+STACK_FROM_COLUMNS = 1_000
 
 Record = tuple[int, list[str]]  # the row's number as the user sees it, and its trimmed cells
 
@@ -26,6 +31,7 @@ class Cells:
     types: list[str]
     line: str  # SQL for the number that a row has in the user's editor
     trimmed: bool = True
+    stacked: bool = False
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -48,6 +54,7 @@ def load_records(space: Workspace, records: Iterable[Record], source: str) -> Ce
     width = len(header)
     named = max(index for index, name in enumerate(header) if name) + 1
     staged = space.folder / "staged.csv"
+    stacked = width > STACK_FROM_COLUMNS
     repeats = 0
     with staged.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
@@ -58,11 +65,16 @@ def load_records(space: Workspace, records: Iterable[Record], source: str) -> Ce
                 cells = (cells + [""] * width)[:width]
             if cells == header:
                 repeats += 1
+            elif stacked:
+                writer.writerows(zip(itertools.repeat(line), cells))
             else:
                 writer.writerow([line, *cells])
-    columns = {"line": "BIGINT"} | {f"c{index}": "VARCHAR" for index in range(width)}
+    names = ["t"] if stacked else [f"c{index}" for index in range(width)]
+    columns = {"line": "BIGINT"} | dict.fromkeys(names, "VARCHAR")
+    space.allow_columns(len(names))
     space.run(
-        "CREATE TABLE cells AS FROM read_csv(?, columns = ?, auto_detect = false, header = false, "
+        f"CREATE TABLE {'stack' if stacked else 'cells'} AS "
+        "FROM read_csv(?, columns = ?, auto_detect = false, header = false, "
         """delim = ',', quote = '"', escape = '"', new_line = '\\n', hive_partitioning = false, """
         "max_line_size = ?, buffer_size = ?, parallel = false)",
         exact_path(staged),
@@ -70,10 +82,12 @@ def load_records(space: Workspace, records: Iterable[Record], source: str) -> Ce
         *[min(staged.stat().st_size + 1024, 5 * MOST_LINE_CHARACTERS)] * 2,
     )
     staged.unlink()
+    if stacked:
+        space.run(f"CREATE TABLE cells AS SELECT line FROM stack WHERE rowid % {width} = 0")
     notes = title_note(titles, header_line)
     if repeats:
         notes.append(f"Skipped {repeats:,} repeats of the header.")
-    return Cells(header, ["VARCHAR"] * width, "line", notes=notes)
+    return Cells(header, ["VARCHAR"] * width, "line", stacked=stacked, notes=notes)
 
 
 def title_note(titles: int, header_line: int) -> list[str]:
@@ -94,6 +108,7 @@ def load_parquet(space: Workspace, path: Path, source: str) -> Cells:
         described = space.rows(f"DESCRIBE FROM {scan}", *arguments)
         names = [name for name, *_ in described if name not in outer]
         types = [kind for name, kind, *_ in described if name not in outer]
+        space.allow_columns(len(names))
         chosen = ", ".join(f"{identifier(name)} AS c{index}" for index, name in enumerate(names))
         space.run(f"CREATE TABLE cells AS SELECT {chosen} FROM {scan}", *arguments)
     except (duckdb.IOException, duckdb.OutOfMemoryException):

@@ -22,8 +22,9 @@ from ownrange.tables.cells import (
 from ownrange.tables.layout import HEAD_ROWS, find_separator
 from ownrange.tables.workspace import Workspace
 
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # by preference: numbers are no prose to judge
 DIRECT_FROM_BYTES = 1 << 20
+DIRECT_TO_COLUMNS = 300
 # How text starts if a spreadsheet would run it, after any apostrophes that already guard it.
 FORMULA = r"'*[-=+@\t\r]"
 
@@ -72,10 +73,10 @@ def _survey(path: Path) -> tuple[bytes, int]:
 def _encoding(sample: bytes, source: str) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
-    if (best := match.best()) is None:
+    fits = from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
+    if not fits:
         raise ValueError(_not_text(source))
-    return best.encoding
+    return min((fit.encoding for fit in fits), key=ENCODINGS.index)
 
 
 def _not_text(source: str) -> str:
@@ -92,7 +93,7 @@ def _lines(path: Path, encoding: str, source: str) -> Generator[str, None, None]
                 line = file.readline(MOST_LINE_CHARACTERS + 1)
                 if not line:
                     return
-                if "\0" in line:
+                if number == 1 and "\0" in line:
                     raise ValueError(_not_text(source))
                 if len(line) > MOST_LINE_CHARACTERS:
                     raise ValueError(
@@ -100,7 +101,8 @@ def _lines(path: Path, encoding: str, source: str) -> Generator[str, None, None]
                         f"{MOST_LINE_CHARACTERS:,} characters: shorten it"
                     )
                 # Joined files have a byte-order mark midway, and DOS ends a file with Ctrl-Z.
-                yield line.lstrip("\ufeff\x1a")
+                # Fixed-width exports pad with NUL.
+                yield line.lstrip("\ufeff\x1a").replace("\0", "")
     except UnicodeError:
         raise ValueError(_not_text(source)) from None
     except LookupError:
@@ -141,7 +143,10 @@ def _load_directly(
     Any other file gives None and goes through `load_records`, which names a faulty line.
     """
     (header_line, header), _, titles = split_header(records, source)
+    if len(header) > DIRECT_TO_COLUMNS:
+        return None
     names = [f"c{index}" for index in range(len(header))]
+    space.allow_columns(len(names))
     try:
         space.run(
             f"CREATE TABLE cells AS SELECT {', '.join(f'{_tidied(c)} AS {c}' for c in names)} "
@@ -171,7 +176,7 @@ def _load_directly(
 
 def trimmed(column: str) -> str:
     """SQL for text without the white space around it. An empty cell is NULL."""
-    space = r"[\s\pZ\x0b\x1c-\x1f\x85]+"
+    space = r"[\s\pZ\x00\x0b\x1c-\x1f\x85]+"
     return (
         f"CASE WHEN ascii({column}) BETWEEN 33 AND 126 AND ascii({column}[-1]) BETWEEN 33 AND 126 "
         f"THEN {column} ELSE nullif(regexp_replace({column}, '^{space}|{space}$', '', 'g'), '') END"

@@ -18,15 +18,14 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     """
     filled = [sum(map(bool, row)) for row in rows]
     typical = median_low(filled[len(filled) // 2 :])
-    full_of_data = [
-        n >= typical and count_data(row) > 0 for n, row in zip(filled, rows, strict=True)
-    ]
+    has_data = [any(map(_DATUM.fullmatch, row)) for row in rows]
+    full_of_data = [n >= typical and data for n, data in zip(filled, has_data, strict=True)]
     best, best_width = None, 0
     for index, row in enumerate(rows):
         if full_of_data[index]:
             if best_width >= typical or full_of_data[index : index + 3] == [True] * 3:
                 break
-        elif not count_data(row):
+        elif not has_data[index]:
             # R and pandas leave the name of the first column empty.
             width = filled[index] + (not row[0] and filled[index] > 1)
             if width > best_width:
@@ -42,6 +41,8 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
 
 def find_separator(lines: Sequence[str]) -> str | None:
     """The separator under which the first lines look most like a table; None for one column."""
+    if sum(map(len, lines)) > 1_000_000:
+        lines = lines[:20]
     merits = {separator: _merit(lines, separator) for separator in SEPARATORS}
     best = max(SEPARATORS, key=merits.__getitem__)
     return best if merits[best][0] else None

@@ -44,10 +44,6 @@ class AmbiguousNumberError(Exception):
     """Carries SQL that is true of the rows that could be read in two ways."""
 
 
-def is_plain(text: str) -> str:
-    return f"regexp_full_match({text}, '{_PLAIN}')"
-
-
 def is_number(text: str) -> str:
     """SQL that is true of a number in any spelling, censored or not."""
     return _is(_bare(text), f"{_WITH_POINT}|{_WITH_COMMA}|{_INFINITE}")
@@ -57,7 +53,7 @@ def parse_numbers(
     space: Workspace, text: str, rows: str, decimal: str | None, separator: str | None
 ) -> NumberSql:
     """`text` is an expression over the relation `rows`. `decimal` is the user's word, if given."""
-    plain = is_plain(text)
+    plain = _is(text, _PLAIN)
     points_expected = decimal == "." or (decimal is None and separator != ";")
     if points_expected and not space.rows(f"SELECT 1 FROM {rows} WHERE NOT {plain} LIMIT 1"):
         return NumberSql(f"try_cast({text} AS DOUBLE)")

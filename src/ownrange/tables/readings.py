@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ownrange.tables.cells import STACK_FROM_COLUMNS
 from ownrange.tables.dates import TimeSql
 from ownrange.tables.names import USUAL, fold, listed, quoted, same_unit, split_unit
 from ownrange.tables.roles import Columns, clock_column, fixed_step, resolve, unit_column
@@ -26,7 +27,8 @@ class Marker:
 
     name: str  # empty if the file does not say
     column: str
-    rows: str = "true"  # SQL that is true of its rows
+    n_rows: int
+    key: str = ""  # what its rows have in the marker column, in lower case
     unit: str = ""
 
 
@@ -65,17 +67,37 @@ class ReadingsFile:
         known_markers: Sequence[str] = (),
         only: Sequence[str] | None = None,
     ) -> None:
+        if table.cells.stacked:
+            raise ValueError(
+                f"{table.source} has {len(table.columns):,} columns, and the limit for readings is "
+                f"{STACK_FROM_COLUMNS:,}: use a long layout, with a column that names the marker"
+            )
         self.table = table
         self.columns = resolve(table, columns, known_markers)
         self.notes = list(table.notes)
         self._numbers = {name: table.number_sql(name) for name in self.columns.values or ()}
-        self.markers = [self._with_unit(marker) for marker in self._chosen(self._markers(), only)]
+        marker = self.columns.marker
+        self._key = f"lower({table.label_sql(marker)})" if marker else "''"
+        chosen = self._chosen(self._markers(), only)
+        keys = ", ".join(literal(marker.key) for marker in chosen)
+        self.rows_sql = f"coalesce({self._key} IN ({keys}), false)" if marker else "true"
+        self._numbers = {marker.column: self._numbers[marker.column] for marker in chosen}
+        units = {column: self._units(column) for column in self._numbers}
+        self.markers = [
+            replace(marker, unit=units[marker.column].get(marker.key, split_unit(marker.column)[1]))
+            for marker in chosen
+        ]
         self.time: TimeSql | None = None
         if time := self.columns.time:
             self.time = table.time_sql(time, clock_column(table, time))
         self._shared = self._shared_sql()
+        self._strata: dict[str, list[tuple[Any, ...]]] = {}
         for column in self._numbers:
             self._check_values(column)
+
+    @property
+    def n_readings(self) -> int:
+        return sum(marker.n_rows for marker in self.markers)
 
     def describe(self) -> str:
         """Which columns were used: the reader should see a wrong guess at once."""
@@ -103,20 +125,59 @@ class ReadingsFile:
             ):
                 self.table.refuse_ambiguous_dates(column, replace(time, rivals=(rival,)))
 
-    def query(self, marker: Marker) -> str:
-        """SQL for the marker's rows, in the columns that `assemble` takes."""
-        number = self._numbers[marker.column]
+    def parts(self, most_rows: int | None = None) -> Iterator[Readings]:
+        """Marker after marker, in parts of about `most_rows` rows that never split a subject."""
+        space = self.table.space
+        for column in self._numbers:
+            markers = [marker for marker in self.markers if marker.column == column]
+            counts = np.array([-(-m.n_rows // (most_rows or m.n_rows)) for m in markers])
+            if counts.sum() == 1:
+                yield self._assemble(
+                    markers[0], space.arrays(f"{self._query(column)} ORDER BY index")
+                )
+                continue
+            # One sort lets each part be read without a pass over the others.
+            keys = np.array([marker.key for marker in markers], object)
+            staged = space.fresh_name("staged")
+            with space.lend({"key": keys, "n": counts, "start": counts.cumsum() - counts}) as plan:
+                space.run(
+                    f"CREATE TABLE {staged} AS SELECT found.* EXCLUDE (key), "
+                    "(start + hash(subjects) % n::UBIGINT)::INT AS part "
+                    f"FROM ({self._query(column, key=self._key)}) AS found "
+                    f"JOIN {plan} AS plan ON found.key = plan.key::VARCHAR ORDER BY part, index"
+                )
+            for part, position in enumerate(np.repeat(np.arange(len(markers)), counts)):
+                found = space.arrays(f"FROM {staged} WHERE part = {part}")
+                if len(found["index"]):
+                    yield self._assemble(markers[position], found)
+            space.run(f"DROP TABLE {staged}")
+
+    def strata(self, marker: Marker) -> list[tuple[str, int]]:
+        """The strata of a marker's readings, each with the number of its first row."""
+        if marker.column not in self._strata:
+            self._strata[marker.column] = self.table.space.rows(
+                f"""SELECT {self._key}, {self._shared["strata"]}, min({self.table.cells.line})
+                    FROM cells WHERE {self.rows_sql}
+                                     AND {self._numbers[marker.column].value} IS NOT NULL
+                    GROUP BY 1, 2 ORDER BY 3 LIMIT {20 * MOST_MARKERS}"""
+            )
+        found = self._strata[marker.column]
+        return [(label, line) for key, label, line in found if key == marker.key]
+
+    def _query(self, column: str, **extra: str) -> str:
+        number = self._numbers[column]
         fields = {
             "index": "rowid",
             "values": number.value,
-            "unreadable": self.table.unreadable_sql(marker.column, number.value),
+            "unreadable": self.table.unreadable_sql(column, number.value),
             **({"censored": f"({number.censored})::TINYINT"} if number.censored != "0" else {}),
             **self._shared,
+            **extra,
         }
         chosen = ", ".join(f'{sql} AS "{name}"' for name, sql in fields.items())
-        return f"SELECT {chosen} FROM cells WHERE {marker.rows}"
+        return f"SELECT {chosen} FROM cells WHERE {self.rows_sql}"
 
-    def assemble(self, marker: Marker, found: dict[str, np.ndarray]) -> Readings:
+    def _assemble(self, marker: Marker, found: dict[str, np.ndarray]) -> Readings:
         values = found["values"].astype(float)
         reason = np.where(found["unreadable"], UNREADABLE, 0).astype(np.int8)
         if "invalid" in found:
@@ -145,13 +206,6 @@ class ReadingsFile:
             original=original,
         )
 
-    def load(self, marker: Marker) -> Readings:
-        found = self.table.space.arrays(f"{self.query(marker)} ORDER BY rowid")
-        return self.assemble(marker, found)
-
-    def __iter__(self) -> Iterator[Readings]:
-        return map(self.load, self.markers)
-
     def _markers(self) -> list[Marker]:
         table, column = self.table, self.columns.marker
         if column is None:
@@ -161,7 +215,11 @@ class ReadingsFile:
             if len(set(names)) < len(names):
                 names = list(self._numbers)
             return [
-                Marker("" if len(names) == 1 and fold(name) in USUAL["value"] else name, value)
+                Marker(
+                    "" if len(names) == 1 and fold(name) in USUAL["value"] else name,
+                    value,
+                    table.n_rows,
+                )
                 for name, value in zip(names, self._numbers, strict=True)
             ]
         (value,) = self._numbers
@@ -169,7 +227,7 @@ class ReadingsFile:
         unnamed = f"{label} IS NULL AND {table.present_sql(value)} IS NOT NULL"
         table.refuse(column, unnamed, "name the marker, or remove the row")
         found = table.space.rows(
-            f"SELECT min({label}), lower({label}) AS key FROM cells WHERE key IS NOT NULL "
+            f"SELECT min({label}), count(*), {self._key} AS key FROM cells WHERE key IS NOT NULL "
             f"GROUP BY key ORDER BY key LIMIT {MOST_MARKERS + 1}"
         )
         if not 0 < len(found) <= MOST_MARKERS:
@@ -177,7 +235,7 @@ class ReadingsFile:
                 f"{table.source}, column {quoted(column)}: a file may hold 1 to "
                 f"{MOST_MARKERS:,} markers: name the right column with --marker"
             )
-        return [Marker(name, value, f"lower({label}) = {literal(key)}") for name, key in found]
+        return [Marker(name, value, count, key) for name, count, key in found]
 
     def _chosen(self, markers: list[Marker], only: Sequence[str] | None) -> list[Marker]:
         names = [marker.name for marker in markers]
@@ -189,36 +247,38 @@ class ReadingsFile:
                 )
         return [marker for marker in markers if not only or fold(marker.name) in map(fold, only)]
 
-    def _with_unit(self, marker: Marker) -> Marker:
+    def _units(self, value: str) -> dict[str, str]:
+        """The one unit of each marker that states any, by the marker's key."""
         table = self.table
-        column = unit_column(table, self.columns, marker.column)
+        column = unit_column(table, self.columns, value)
         if column is None:
-            return replace(marker, unit=split_unit(marker.column)[1])
-        units = table.space.rows(
-            f"SELECT {table.present_sql(column)} AS unit, min({table.cells.line}) AS first "
-            f"FROM cells WHERE {marker.rows} AND unit IS NOT NULL "
-            f"AND {self._numbers[marker.column].value} IS NOT NULL "
-            "GROUP BY unit ORDER BY first LIMIT 100"
-        )
-        for unit, line in units[1:]:
-            if not same_unit(unit, units[0][0]):
+            return {}
+        first: dict[str, tuple[str, int]] = {}
+        for key, unit, line in table.space.rows(
+            f"""SELECT {self._key} AS key, {table.present_sql(column)} AS unit,
+                       min({table.cells.line}) AS earliest
+                FROM cells WHERE {self.rows_sql} AND unit IS NOT NULL
+                                 AND {self._numbers[value].value} IS NOT NULL
+                GROUP BY key, unit ORDER BY earliest LIMIT {20 * MOST_MARKERS}"""
+        ):
+            expected, since = first.setdefault(key, (unit, line))
+            if not same_unit(unit, expected):
                 raise ValueError(
                     f"{table.source}, row {line}, column {quoted(column)}: "
-                    f"{quoted(marker.name or marker.column)} is in {quoted(unit)} here and in "
-                    f"{quoted(units[0][0])} in row {units[0][1]}: convert its values to one unit, "
+                    f"{quoted(key.upper() or value)} is in {quoted(unit)} here and in "
+                    f"{quoted(expected)} in row {since}: convert its values to one unit, "
                     "or, if these are different markers, name their column with --marker"
                 )
-        return replace(marker, unit=units[0][0] if units else split_unit(marker.column)[1])
+        return {key: unit for key, (unit, _) in first.items()}
 
     def _shared_sql(self) -> dict[str, str]:
         """SQL for what does not depend on the marker."""
         table, used = self.table, self.columns
-        rows = " OR ".join(dict.fromkeys(marker.rows for marker in self.markers))
         measured = " OR ".join(f"{number.value} IS NOT NULL" for number in self._numbers.values())
         fields = {"subjects": literal(ONE_SUBJECT)}
         for name, column in (("subjects", used.subject), ("strata", used.stratum)):
             if column:
-                blank = f"{table.text_sql(column)} IS NULL AND ({rows}) AND ({measured})"
+                blank = f"{table.text_sql(column)} IS NULL AND {self.rows_sql} AND ({measured})"
                 table.refuse(column, blank, "fill it in, or remove the row")
                 fields[name] = f"coalesce({table.label_sql(column)}, '')"
         if used.group:
@@ -241,9 +301,7 @@ class ReadingsFile:
 
     def _check_values(self, column: str) -> None:
         table, value = self.table, self._numbers[column].value
-        rows = " OR ".join(marker.rows for marker in self.markers if marker.column == column)
-        if not rows:
-            return
+        rows = self.rows_sql
         unreadable = f"({rows}) AND {table.unreadable_sql(column, value)}"
         if not table.first(f"({rows}) AND {value} IS NOT NULL"):
             remedy = "is not a number, nor is any other cell: name the right column with --value"
@@ -266,7 +324,7 @@ def load_readings(
     with open_table(path, dialect) as table:
         file = ReadingsFile(table, columns or Columns(), known_markers=known_markers, only=only)
         file.settle_dates(gaps_matter=gaps_matter)
-        markers = list(file)
+        markers = list(file.parts())
     notes = [file.describe(), *file.notes]
     for code in (INVALID, DUPLICATE):
         if count := sum(int(np.sum(readings.reason == code)) for readings in markers):

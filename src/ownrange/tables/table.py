@@ -19,7 +19,6 @@ from ownrange.tables.numerals import (
     AmbiguousNumberError,
     NumberSql,
     is_number,
-    is_plain,
     parse_numbers,
 )
 from ownrange.tables.workspace import Workspace, literal, workspace
@@ -61,13 +60,11 @@ class Table:
         self.source = source
         self.dialect = dialect
         self.notes = cells.notes
+        self._decimal = _MARKS.get(dialect.decimal or "")
         self.n_rows: int = space.row("SELECT count(*) FROM cells")[0]
+        self._unstacked: set[int] = set()
         # Separators at the ends of the lines leave columns with no name and no content.
-        kept = [
-            index
-            for index, name in enumerate(cells.names)
-            if name or self.first(f"c{index} IS NOT NULL")
-        ]
+        kept = [index for index, name in enumerate(cells.names) if name or self._filled(index)]
         self.columns = distinct_names(cells.names[i] or f"column_{i + 1}" for i in kept)
         self._index = dict(zip(self.columns, kept, strict=True))
         self._by_key: dict[str, list[str]] = {}
@@ -112,8 +109,10 @@ class Table:
     def numeric_columns(self, among: Iterable[str] | None = None) -> list[str]:
         """The columns in which most of the first filled cells are numbers."""
         names = self.columns if among is None else list(among)
+        if not names:
+            return []
         shares = self.space.rows(
-            f"SELECT k FROM {self._stacked(names, 'LIMIT 2000')} WHERE {self._present('t')} "
+            f"SELECT k FROM {self._stacked(names, 2000)} WHERE {self._present('t')} "
             f"IS NOT NULL GROUP BY k HAVING avg({is_number('t')}::INT) > 0.5 "
             "ORDER BY k"
         )
@@ -134,14 +133,16 @@ class Table:
 
     def matrix(self, columns: Sequence[str]) -> np.ndarray:
         """`numbers` of many columns in one pass, with a column of the file in each row."""
-        stacked, text = self._stacked(columns), self._present("t")
-        irregular = f"NOT {is_plain(text)}" if self._expects_points() else "true"
-        slow = self.space.rows(f"SELECT DISTINCT k FROM {stacked} WHERE {irregular} ORDER BY k")
-        query = f"SELECT try_cast({text} AS DOUBLE) AS v FROM {stacked}"
-        values = self.space.arrays(query)["v"].reshape(self.n_rows, len(columns)).T.copy()
-        for (k,) in slow:
-            values[k] = self.numbers(columns[k])
-        return values
+        stacked, text = self._stacked(columns, self.n_rows), self._present("t")
+        try:
+            sql = parse_numbers(self.space, text, stacked, self._decimal, self.cells.separator)
+        except AmbiguousNumberError:
+            return np.array([self.numbers(column) for column in columns])
+        inexact = f"{text} IS NOT NULL AND ({sql.value} IS NULL OR {sql.censored} <> 0)"
+        for (k,) in self.space.rows(f"SELECT k FROM {stacked} WHERE {inexact} ORDER BY k LIMIT 1"):
+            self.exact_number_sql(columns[k])  # names the cell
+        values = self.space.arrays(f"SELECT {sql.value} AS v FROM {stacked} ORDER BY k, r")["v"]
+        return values.reshape(len(columns), self.n_rows)
 
     def labels(self, column: str, *, required: bool = True) -> np.ndarray:
         """Text as typed. An empty cell is an error, or None if not `required`."""
@@ -169,7 +170,14 @@ class Table:
         return self.space.arrays(f"SELECT {chosen} FROM cells ORDER BY rowid")
 
     def cell_sql(self, column: str) -> str:
-        return f"c{self._index[column]}"
+        index = self._index[column]
+        if self.cells.stacked and index not in self._unstacked:
+            self._unstacked.add(index)
+            self.space.run(
+                f"CREATE OR REPLACE TABLE cells AS FROM cells POSITIONAL JOIN "
+                f"(SELECT t AS c{index} FROM stack WHERE rowid % {len(self.cells.names)} = {index})"
+            )
+        return f"c{index}"
 
     def type_of(self, column: str) -> str:
         return self.cells.types[self._index[column]]
@@ -196,8 +204,7 @@ class Table:
             value = f"try_cast({self.cell_sql(column) if direct else text} AS DOUBLE)"
             return NumberSql(f"nullif({value}, 'NaN'::DOUBLE)")
         try:
-            decimal = _MARKS.get(self.dialect.decimal or "")
-            return parse_numbers(self.space, text, "cells", decimal, self.cells.separator)
+            return parse_numbers(self.space, text, "cells", self._decimal, self.cells.separator)
         except AmbiguousNumberError as doubt:
             remedy = (
                 "may have a decimal mark or a thousands separator: "
@@ -281,9 +288,11 @@ class Table:
         if message := self.fault(column, condition, remedy):
             raise ValueError(message)
 
-    def _expects_points(self) -> bool:
-        decimal = _MARKS.get(self.dialect.decimal or "")
-        return decimal == "." or (decimal is None and self.cells.separator != ";")
+    def _filled(self, index: int) -> bool:
+        rows = f"cells WHERE c{index} IS NOT NULL"
+        if self.cells.stacked:
+            rows = f"stack WHERE rowid % {len(self.cells.names)} = {index} AND t IS NOT NULL"
+        return bool(self.space.rows(f"SELECT 1 FROM {rows} LIMIT 1"))
 
     def _present(self, text: str) -> str:
         codes = [code.strip().lower() for code in self.dialect.missing or ()]
@@ -295,12 +304,20 @@ class Table:
         bare = [code.removesuffix(".0") for code in codes]
         return f"(CASE WHEN NOT ({blank} OR {short} IN ({_literals(bare)})) THEN {text} END)"
 
-    def _stacked(self, columns: Sequence[str], limit: str = "") -> str:
-        """Many columns as one, row after row: the text `t` and its column's position `k`."""
-        texts = ", ".join(map(self.text_sql, columns))
+    def _stacked(self, columns: Sequence[str], n_rows: int) -> str:
+        """Many columns as one: the text `t` in row `r` of the `k`-th column."""
+        if self.cells.stacked:
+            width, indices = len(self.cells.names), [self._index[name] for name in columns]
+            return (
+                f"(SELECT t, stack.rowid // {width} AS r, k FROM stack JOIN "
+                f"(SELECT unnest({indices}) AS i, unnest(range({len(indices)})) AS k) "
+                f"ON stack.rowid % {width} = i WHERE stack.rowid < {n_rows * width})"
+            )
+        cells = ", ".join(f"{self.cell_sql(name)}::VARCHAR" for name in columns)
         return (
-            f"(SELECT unnest(texts) AS t, unnest(range({len(columns)})) AS k "
-            f"FROM (SELECT [{texts}]::VARCHAR[] AS texts FROM cells {limit}))"
+            f"(SELECT {'t' if self.cells.trimmed else trimmed('t')} AS t, r, k FROM "
+            f"(SELECT unnest([{cells}]) AS t, rowid AS r, unnest(range({len(columns)})) AS k "
+            f"FROM cells WHERE rowid < {n_rows}))"
         )
 
 

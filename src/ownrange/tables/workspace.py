@@ -1,7 +1,6 @@
 """A DuckDB database with a private folder for whatever does not fit in memory."""
 
 import itertools
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any
 
 import duckdb
 import numpy as np
+
+from ownrange.tables.scratch import private_folder
 
 # With the interpreter, JAX and the partitions in hand, this keeps a run under 2 GB.
 MEMORY_MB = 600
@@ -36,6 +37,11 @@ class Workspace:
         fetched = self.run(query, *parameters).fetchnumpy()
         return {name: _unmasked(column) for name, column in fetched.items()}
 
+    def allow_columns(self, count: int) -> None:
+        """Every column needs a few blocks that cannot spill to disk."""
+        if count > 50:
+            self.run(f"SET memory_limit = '{MEMORY_MB + 2 * count}MB'")
+
     def fresh_name(self, stem: str) -> str:
         return f"{stem}_{next(self._serial)}"
 
@@ -44,18 +50,16 @@ class Workspace:
         """Let queries read arrays in place, under the name that this yields."""
         name = self.fresh_name("arrays")
         self.database.register(name, dict(columns))
-        try:
-            yield name
-        finally:
-            self.database.unregister(name)
+        yield name
+        self.database.unregister(name)  # after a failure the whole database goes instead
 
 
 @contextmanager
 def workspace() -> Iterator[Workspace]:
     """The folder is readable by the user alone, and is removed on the way out."""
-    with tempfile.TemporaryDirectory(prefix="ownrange-") as folder:
+    with private_folder() as folder:
         settings: dict[str, Any] = {
-            "temp_directory": str(Path(folder) / "spill"),
+            "temp_directory": str(folder / "spill"),
             "memory_limit": f"{MEMORY_MB}MB",
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -64,13 +68,18 @@ def workspace() -> Iterator[Workspace]:
         try:
             with duckdb.connect(config=settings) as database:
                 database.execute("SET enable_progress_bar = false")
-                yield Workspace(Path(folder), database)
+                yield Workspace(folder, database)
+        except RuntimeError as error:
+            # DuckDB wraps the exception that a signal raises during a query.
+            if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
+                raise error.__cause__ from None
+            raise
         except duckdb.IOException as error:
             raise OSError(first_line(error)) from None
         except duckdb.OutOfMemoryException as error:
             raise OSError(
                 f"out of working space ({first_line(error)}): free some room in "
-                f"{Path(folder).parent}, or point TMPDIR at a larger disk"
+                f"{folder.parent}, or point TMPDIR at a larger disk"
             ) from None
 
 

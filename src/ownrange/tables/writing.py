@@ -142,7 +142,7 @@ def _write_workbook(
             sheet = book.add_worksheet("results")
             sheet.freeze_panes(1, 0)
             bold = book.add_format({"bold": True})
-            formats = {
+            formats: dict[type, Any] = {
                 datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
                 datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
             }
@@ -171,7 +171,7 @@ def _write_cell(
     if type(cell) in formats and cell.year > 1900:
         return sheet.write_datetime(line, column, cell, formats[type(cell)])
     # A cell keeps 15 digits, so a longer identifier goes as text. So does infinity.
-    whole = isinstance(cell, int | Decimal) and abs(cell) < 10**15
+    whole = isinstance(cell, int | Decimal) and abs(float(cell)) < 10**15
     real = isinstance(cell, float) and math.isfinite(cell)
     if whole or real or (measured and _NUMBER.fullmatch(str(cell))):
         return sheet.write_number(line, column, float(cell))
