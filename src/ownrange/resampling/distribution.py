@@ -18,8 +18,8 @@ class Distribution:
     probabilities: np.ndarray | None = None
 
     @classmethod
-    def of(cls, replicates: np.ndarray) -> "Distribution":
-        return cls(np.sort(replicates, axis=-1))
+    def of(cls, replicates: "np.ndarray | Distribution") -> "Distribution":
+        return replicates if isinstance(replicates, Distribution) else cls(np.sort(replicates))
 
     @cached_property
     def defined(self) -> np.ndarray:

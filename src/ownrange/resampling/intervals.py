@@ -16,6 +16,12 @@ SIDES = ("both", "lower", "upper")
 _ROUNDING = 8 * np.finfo(float).eps
 
 
+def check_method(method: Any) -> str:
+    """One of `METHODS` or `auto`, in any letter case."""
+    spelled = method.lower() if isinstance(method, str) else method
+    return arguments.choice(spelled, "method", ("auto", *METHODS))
+
+
 @dataclass(frozen=True)
 class Level:
     """The confidence, and which bounds are wanted: `both`, only the `lower` or only the `upper`."""
@@ -102,7 +108,7 @@ def bounds(
 
     `bca` needs `acceleration`. `studentized` needs `pivots`, and replicates in the same order.
     """
-    spread = replicates if isinstance(replicates, Distribution) else Distribution.of(replicates)
+    spread = Distribution.of(replicates)
     result = Bounds.blank(len(estimate))._replace(estimate=estimate)
     flags = result.flags
     error = spread.deviation()

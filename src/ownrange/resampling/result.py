@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Interval(Result):
         n_needed: Any = 0,
         status: np.ndarray | None = None,
         **fields: Any,
-    ) -> "Interval":
+    ) -> Self:
         """Give `bounds` its `shape`; `fields` are `statistic`, `method`, `n_resamples` and so on."""
         arrays = bounds._asdict() | {
             "status": statuses.describe(bounds.flags) if status is None else status,

@@ -1,0 +1,117 @@
+"""Run a statistic over batches of samples, a bounded number of replicates at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import jax
+import numpy as np
+
+from ownrange.kernels import blocks
+from ownrange.resampling import intervals, status
+from ownrange.resampling.distribution import Distribution
+from ownrange.resampling.draws import Draws
+from ownrange.resampling.intervals import Bounds, Level
+from ownrange.resampling.samples import Batch
+from ownrange.resampling.statistic import Replicates, Statistic
+
+R = TypeVar("R")
+
+# Replicates that one thread holds at once, and those that a result may keep for plots.
+_WORKING_REPLICATES = 1 << 19
+_KEPT_REPLICATES = 1 << 21
+_KEPT_SAMPLES = 32
+
+
+def in_chunks(
+    work: Callable[[Batch], R], batches: Sequence[Batch], n_resamples: int, parallel: bool = True
+) -> list[R]:
+    """Call `work` on all cores, with as many samples at a time as keeps memory bounded."""
+    chunks = []
+    for batch in batches:
+        length = max(n_resamples, 2048, 8 * sum(column.shape[1] for column in batch.columns))
+        chunks += batch.split(max(_WORKING_REPLICATES // blocks.bucket(length), 1))
+    return blocks.each(work, chunks, parallel=parallel and jax.local_device_count() == 1)
+
+
+class Outcome(NamedTuple):
+    """Arrays of (samples, outputs), and the distributions in that order where they are kept."""
+
+    bounds: Bounds
+    n_needed: np.ndarray
+    distributions: list[tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Engine:
+    """`student` lets Student's t stand in where a studentized bound would be infinite."""
+
+    statistic: Statistic
+    method: str
+    level: Level
+    n_resamples: int
+    seed: int
+    student: bool = False
+
+    def run(
+        self, batches: Sequence[Batch], count: int, progress: Callable[[int], None] | None = None
+    ) -> Outcome:
+        outputs = max(len(self.statistic.outputs), 1)
+        whole = Bounds.blank((count, outputs), status.EMPTY)
+        n_needed = np.zeros((count, outputs), int)
+        small = count <= _KEPT_SAMPLES and count * outputs * self.n_resamples <= _KEPT_REPLICATES
+        kept = [(np.empty(0), np.empty(0))] * (count * outputs if small or count == 1 else 0)
+
+        def work(batch: Batch) -> None:
+            draws = Draws(batch.sizes, self.n_resamples, self.seed).exhaustive_if_fewer()
+            needed = self.statistic.sizes_needed(batch, self.level) * self.level.wanted.T
+            for i, found in enumerate(self.statistic.replicate(batch, draws, self.method)):
+                bounds = self._bounds(batch, draws, found)
+                n_needed[batch.members, i] = _mark_unsupported(bounds, batch, needed[i])
+                for target, part in zip(whole, bounds, strict=True):
+                    target[batch.members, i] = part
+                if kept:
+                    spread = Distribution.of(found.values)
+                    for row, member in enumerate(batch.members):
+                        kept[member * outputs + i] = spread.row(row)
+            if progress is not None:
+                progress(len(batch.members))
+
+        in_chunks(work, batches, self.n_resamples * outputs, self.statistic.thread_safe)
+        return Outcome(whole, n_needed, kept)
+
+    def _bounds(self, batch: Batch, draws: Draws, found: Replicates) -> Bounds:
+        if min(batch.units_by_column) < 2 or batch.sizes.max() < 2:
+            return Bounds.blank(len(batch.members), status.TOO_FEW)._replace(
+                estimate=found.estimate
+            )
+        pivots = found.pivots
+        if pivots is not None and self.student:
+            pivots = pivots._replace(degrees_of_freedom=draws.n_units - len(batch.sizes))
+        bounds = intervals.bounds(
+            found.estimate,
+            found.values,
+            self.method,
+            self.level,
+            acceleration=found.acceleration,
+            pivots=pivots,
+        )
+        if draws.exhaustive:
+            bounds.flags[:] &= ~status.FEW_RESAMPLES
+        if batch.sizes.min() < 2:
+            bounds.flags[:] |= status.LONE_UNIT
+        return bounds
+
+
+def _mark_unsupported(bounds: Bounds, batch: Batch, needed: np.ndarray) -> np.ndarray:
+    """Make a bound infinite where the sample is too small for it. Returns the size needed."""
+    rows = ~np.isnan(bounds.low)
+    if batch.paired:  # pairs that all differ by one amount show that amount at every quantile
+        rows &= bounds.standard_error > 0
+    if needed[0]:
+        bounds.low[rows] = -np.inf
+        bounds.flags[rows] |= status.LOW_UNBOUNDED
+    if needed[1]:
+        bounds.high[rows] = np.inf
+        bounds.flags[rows] |= status.HIGH_UNBOUNDED
+    return np.where(rows | (bounds.flags & status.TOO_FEW > 0), needed.max(), 0)

@@ -1,0 +1,125 @@
+"""The mean and the other statistics that are functions of sums."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ownrange.kernels import blocks
+from ownrange.kernels import moments as kernels
+from ownrange.resampling import intervals
+from ownrange.resampling.draws import Draws
+from ownrange.resampling.samples import Batch
+from ownrange.resampling.statistic import Replicates, Statistic
+
+
+def _first_order(x: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
+    return [x[0] - centre[0]]
+
+
+def _logarithms(x: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
+    return [np.log(np.where(x[0] > 0, x[0] / centre[0], np.nan))]
+
+
+def _second_order(x: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
+    d = x[0] - centre[0]
+    return [d, d * d]
+
+
+def _cross_products(x: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
+    dx, dy = x - centre
+    return [dx, dy, dx * dx, dy * dy, dx * dy]
+
+
+@dataclass(frozen=True)
+class Moment(Statistic):
+    """A statistic of `variables` columns. Given twice as many, it is their difference.
+
+    `features` lists what `formula` needs the sums of, after the number of values. `scale` is where
+    the statistic is studentized.
+    """
+
+    name: str
+    formula: kernels.Formula
+    features: Callable[[np.ndarray, np.ndarray], list[np.ndarray]]
+    scale: str = "linear"
+    best: str = "bca"
+    variables: int = 1
+    limits: tuple[float, float] = (-np.inf, np.inf)
+
+    def replicate(self, batch: Batch, draws: Draws, method: str) -> list[Replicates]:
+        if self.formula is kernels.mean and batch.paired:
+            # The same number as the difference of the means, without its rounding error.
+            change = batch.columns[0] - batch.columns[1]
+            batch = replace(batch, columns=(change,), units=batch.units[:1], paired=False)
+        rows = self._rows(batch, draws.width)
+        difference = len(batch.columns) > self.variables
+        limits = np.array(self.limits)
+        # The block depends on the layout alone: other samples cannot change even the rounding.
+        block = 32 if draws.width <= 128 else 8 if draws.width <= 8192 else 1
+
+        def run(kernel: Callable[..., Any], shared: Any, **options: Any) -> Any:
+            settings: dict[str, Any] = {"block": block, "grow": 8} | options
+            return blocks.run(
+                kernel, rows, shared, formula=self.formula, difference=difference, **settings
+            )
+
+        estimate, jackknife = run(kernels.jackknife, limits)
+        if method != "studentized":
+            values = draws.map_counts(lambda counts: run(kernels.replicates, (counts, limits)))
+            acceleration = intervals.acceleration(jackknife[:, : draws.n_units], batch.sizes)
+            return [Replicates(estimate, values, acceleration)]
+
+        stratum, size = _strata(batch.sizes, draws.width)
+
+        def studentized(counts: np.ndarray) -> Any:
+            shared = (counts, limits, stratum, size)
+            few = len(size) <= kernels.FEW_STRATA
+            return run(kernels.studentized, shared, strata=len(size), block=block if few else 1)
+
+        error = studentized(np.ones((1, draws.width), np.uint8))[1][:, 0]
+        values, errors = draws.map_counts(studentized)
+        pivots = intervals.Pivots(error, errors, "linear" if difference else self.scale)
+        return [Replicates(estimate, values, pivots=pivots)]
+
+    @np.errstate(all="ignore")
+    def _rows(self, batch: Batch, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's features, (samples, features, width), and each sample's centres."""
+        centres = np.stack([np.median(column, axis=1) for column in batch.columns])
+        parts = []
+        for c in range(0, len(batch.columns), self.variables):
+            x = np.stack(batch.columns[c : c + self.variables])
+            features = self.features(x, centres[c : c + self.variables, :, None])
+            by_value = np.stack([np.ones_like(x[0]), *features], axis=1)
+            unit, starts = np.unique(batch.units[c], return_index=True)
+            by_unit = np.zeros((*by_value.shape[:2], width))
+            by_unit[:, :, unit] = (
+                np.add.reduceat(by_value, starts, axis=2) if batch.clustered else by_value
+            )
+            parts.append(by_unit)
+        return np.concatenate(parts, axis=1), centres.T
+
+
+def _strata(sizes: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's stratum and each stratum's size, padded."""
+    few = len(sizes) <= kernels.FEW_STRATA
+    size = np.zeros(blocks.bucket(len(sizes), 1) if few else width)
+    size[: len(sizes)] = sizes
+    stratum = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    return np.pad(stratum, (0, width - len(stratum))), size
+
+
+MOMENTS = {
+    moment.name: moment
+    for moment in (
+        Moment("mean", kernels.mean, _first_order, best="studentized"),
+        Moment("geometric_mean", kernels.geometric_mean, _logarithms, "log", best="studentized"),
+        Moment("sd", kernels.sd, _second_order, "log"),
+        Moment("variance", kernels.variance, _second_order, "log"),
+        Moment("cv", kernels.cv, _second_order, "log"),
+        Moment("cp", kernels.cp, _second_order, "log"),
+        Moment("cpk", kernels.cpk, _second_order),
+        Moment("correlation", kernels.correlation, _cross_products, "fisher", variables=2),
+    )
+}

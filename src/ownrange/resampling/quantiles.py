@@ -1,0 +1,161 @@
+"""The median and other quantiles, interpolated between order statistics as NumPy and R do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ownrange.kernels import blocks, ranks
+from ownrange.resampling import intervals, order_statistics
+from ownrange.resampling.distribution import Distribution
+from ownrange.resampling.draws import Draws
+from ownrange.resampling.samples import Batch
+from ownrange.resampling.statistic import Replicates, Statistic
+
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Quantiles(Statistic):
+    """Quantiles of one column, or their differences between two."""
+
+    name: str
+    probabilities: tuple[float, ...]
+    outputs: tuple[str, ...] = ()
+    exact: bool = True
+
+    def replicate(self, batch: Batch, draws: Draws, method: str) -> list[Replicates]:
+        return [self._one(p, batch, draws, method) for p in self.probabilities]
+
+    def sizes_needed(self, batch: Batch, level: intervals.Level) -> np.ndarray:
+        """No resample reaches past the sample, and all n values lie below quantile p with chance pⁿ.
+
+        A bound is unsupported where that alone is more than the whole interval may miss.
+        """
+        p = np.array(self.probabilities)[:, None]
+        needed = np.ceil(np.log1p(-level.confidence) / np.log(np.hstack([1 - p, p])) - 1e-9)
+        needed = needed.astype(int)
+        have = batch.units_by_column
+        short = np.where(needed > have[0], needed, 0)
+        if len(have) == 2:  # the upper bound of a difference rests on the second's lower bound
+            short = np.maximum(short, np.where(needed > have[1], needed, 0)[:, ::-1])
+        return short
+
+    def _one(self, p: float, batch: Batch, draws: Draws, method: str) -> Replicates:
+        columns = [_Sorted.of(*pair) for pair in zip(batch.columns, batch.units, strict=True)]
+        estimate = _difference([column.quantile(p) for column in columns])
+        if method == "studentized":
+            return _studentized(estimate, p, columns, draws)
+        values: np.ndarray | Distribution
+        if self.exact:
+            values = columns[0].exact(p)
+        else:
+            values = _difference([column.resampled([p], draws)[:, 0] for column in columns])
+        jackknife = _difference([column.jackknife(p, draws.n_units) for column in columns])
+        return Replicates(estimate, values, intervals.acceleration(jackknife, batch.sizes))
+
+
+@dataclass(frozen=True, eq=False)
+class _Sorted:
+    """Sorted values, (samples, n), and their units: a row for each sample, or one for all."""
+
+    values: np.ndarray
+    units: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, units: np.ndarray) -> "_Sorted":
+        if np.all(values[:, 1:] >= values[:, :-1]):
+            return cls(values, units[None])
+        order = np.argsort(values, axis=1, kind="stable")
+        return cls(np.take_along_axis(values, order, axis=1), units[order])
+
+    @property
+    def n(self) -> int:
+        return self.values.shape[1]
+
+    def quantile(self, p: float) -> np.ndarray:
+        k, share = _position(p, self.n)
+        return self._between(np.array([[k]]), np.array([[k + 1]]), share)[:, 0]
+
+    def exact(self, p: float) -> Distribution:
+        k, share = _position(p, self.n)
+        if share == 0:
+            rank, probability = order_statistics.single(self.n, int(k))
+            values = self.values[:, rank]
+            return Distribution(values, np.broadcast_to(probability, values.shape))
+        i, j, probability = order_statistics.neighbours(self.n, int(k))
+        values = self._between(i[None], j[None], share)
+        return Distribution(np.sort(values), probability[np.argsort(values)])
+
+    def resampled(self, probabilities: Any, draws: Draws) -> np.ndarray:
+        """(samples, probabilities, resamples)."""
+        width = blocks.bucket(self.n, 16)
+        units = np.pad(self.units, [(0, 0), (0, width - self.n)], constant_values=-1)
+
+        def quantiles(counts: np.ndarray) -> np.ndarray:
+            shared = (counts, np.array(probabilities))
+            found = blocks.run(ranks.quantile_ranks, units, shared, block=1, grow=4)
+            values = self._between(*(part.reshape(len(units), -1) for part in found))
+            return values.reshape(len(values), len(probabilities), -1)
+
+        # Large clusters make many more values than units, so the block follows the values.
+        return draws.map_counts(
+            quantiles, max(draws.block * draws.width // max(width, draws.width), 1)
+        )
+
+    def jackknife(self, p: float, n_units: int) -> np.ndarray:
+        """The quantile without each unit in turn, in linear time: (samples, units)."""
+        found = [_without_each(unit, p, n_units) for unit in self.units]
+        return self._between(*map(np.stack, zip(*found, strict=True)))
+
+    def _between(self, below: np.ndarray, above: np.ndarray, share: Any) -> np.ndarray:
+        def at(rank: np.ndarray) -> np.ndarray:
+            if len(rank) == 1:
+                return np.take(self.values, rank[0], axis=1, mode="clip")
+            return np.take_along_axis(self.values, np.clip(rank, 0, self.n - 1), axis=1)
+
+        start = at(below)
+        return start + share * (at(above) - start)
+
+
+def _position(p: float, n: Any) -> tuple[Any, Any]:
+    """The rank below quantile p of n values, and the share of the way to the next."""
+    position = p * (n - 1)
+    nearest = np.round(position)
+    position = np.where(np.abs(position - nearest) < 1e-9, nearest, position)
+    return np.floor(position).astype(int), position % 1
+
+
+def _without_each(unit: np.ndarray, p: float, n_units: int) -> tuple[np.ndarray, ...]:
+    """Where quantile p lies in the whole sample, when each unit is left out in turn."""
+    size = np.bincount(unit, minlength=n_units)
+    k, share = _position(p, len(unit) - size)
+    rank = np.argsort(unit, kind="stable")
+    owner = unit[rank]
+    others_below = rank - (np.arange(len(unit)) - (np.cumsum(size) - size)[owner])
+    # Rank r among the rest moves up by one for each value left out below it.
+    below, above = (
+        r + np.bincount(owner[others_below <= r[owner]], minlength=n_units) for r in (k, k + 1)
+    )
+    return below, above, np.where(size < len(unit), share, np.nan)
+
+
+def _studentized(
+    estimate: np.ndarray, p: float, columns: list[_Sorted], draws: Draws
+) -> Replicates:
+    """The standard error is the width of the order-statistic interval over 2z (McKean, Schrader)."""
+    values, error, errors = [], [], []
+    for column in columns:
+        reach = _Z * np.sqrt(p * (1 - p) / column.n)
+        low, high = max(p - reach, 0.0), min(p + reach, 1.0)
+        scale = reach / (_Z * (high - low))
+        resampled = column.resampled([p, low, high], draws)
+        values.append(resampled[:, 0])
+        error.append(scale * (column.quantile(high) - column.quantile(low)))
+        errors.append(scale * (resampled[:, 2] - resampled[:, 1]))
+    pivots = intervals.Pivots(np.linalg.norm(error, axis=0), np.linalg.norm(errors, axis=0))
+    return Replicates(estimate, _difference(values), pivots=pivots)
+
+
+def _difference(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else parts[0] - parts[1]

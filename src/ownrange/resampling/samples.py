@@ -1,0 +1,259 @@
+"""Check the caller's data, and gather samples that are resampled alike into batches."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ownrange import arguments
+from ownrange.resampling import draws
+
+
+class Column(NamedTuple):
+    """One variable in long form: an entry for each value, with integer codes for the labels."""
+
+    values: np.ndarray
+    sample: np.ndarray
+    strata: np.ndarray | None
+    clusters: np.ndarray | None
+    censored: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Samples with one layout, which can therefore share their resamples.
+
+    `columns[c]` is (samples, values), and `units[c]` gives the resampling unit of each of those
+    values. `sizes` counts the units in each stratum. Values come in a canonical order, so that
+    the order of the caller's rows changes nothing.
+    """
+
+    members: np.ndarray
+    columns: tuple[np.ndarray, ...]
+    units: tuple[np.ndarray, ...]
+    sizes: np.ndarray
+    paired: bool = False
+    clustered: bool = False
+
+    @property
+    def units_by_column(self) -> list[int]:
+        return [np.count_nonzero(np.bincount(unit)) for unit in self.units]
+
+    def take(self, which: Any) -> "Batch":
+        columns = tuple(column[which] for column in self.columns)
+        return replace(self, members=self.members[which], columns=columns)
+
+    def split(self, most: int) -> list["Batch"]:
+        return [self.take(slice(i, i + most)) for i in range(0, len(self.members), most)]
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """All the samples of a call. `shape` is the leading shape of the data, then the groups."""
+
+    columns: tuple[Column, ...]
+    paired: bool
+    shape: tuple[int, ...]
+    groups: np.ndarray | None
+
+    @property
+    def count(self) -> int:
+        return prod(self.shape)
+
+    def sizes(self) -> np.ndarray:
+        """The number of values, or of pairs, in each sample."""
+        counted = self.columns[:1] if self.paired else self.columns
+        return np.sum([np.bincount(c.sample, minlength=self.count) for c in counted], axis=0)
+
+    def labels(self, repeats: int = 1) -> dict[str, np.ndarray]:
+        """Columns that name each sample, `repeats` times in a row."""
+        index = np.repeat(np.arange(self.count), repeats)
+        if self.groups is None:
+            return {"row": index} if self.shape else {}
+        row, group = np.divmod(index, len(self.groups))
+        return ({"row": row} if len(self.shape) > 1 else {}) | {"group": self.groups[group]}
+
+    def batches(self) -> list[Batch]:
+        """Every sample that has a value in each column, exactly once."""
+        first = self.columns[0]
+        simple = first.strata is None and first.clusters is None
+        return list(self._by_size() if simple else self._by_layout())
+
+    def _by_size(self) -> Iterator[Batch]:
+        sizes = np.stack([np.bincount(c.sample, minlength=self.count) for c in self.columns], 1)
+        starts = np.cumsum(sizes, axis=0) - sizes
+        ordered = [c.values[np.argsort(c.sample, kind="stable")] for c in self.columns]
+        order = np.lexsort(sizes.T)
+        changes = np.flatnonzero(np.diff(sizes[order], axis=0).any(axis=1)) + 1
+        for members in np.split(order, changes):
+            size = sizes[members[0]]
+            if not size.all():
+                continue
+            columns = [
+                values[starts[members, c, None] + np.arange(size[c])]
+                for c, values in enumerate(ordered)
+            ]
+            if self.paired:
+                rank = np.lexsort(columns[::-1])
+                kept = tuple(np.take_along_axis(column, rank, axis=1) for column in columns)
+                yield Batch(members, kept, (np.arange(size[0]),) * len(kept), size[:1], paired=True)
+            else:
+                units = tuple(np.split(np.arange(size.sum()), np.cumsum(size)[:-1]))
+                yield Batch(members, tuple(np.sort(column) for column in columns), units, size)
+
+    def _by_layout(self) -> Iterator[Batch]:
+        rows = [_rows_by_sample(column.sample, self.count) for column in self.columns]
+        alike = defaultdict(list)
+        for member, own in enumerate(zip(*rows, strict=True)):
+            if all(map(len, own)):
+                batch = self._one(member, own)
+                alike[tuple(a.tobytes() for a in (batch.sizes, *batch.units))].append(batch)
+        for same in alike.values():
+            members = np.concatenate([batch.members for batch in same])
+            columns = map(np.concatenate, zip(*(batch.columns for batch in same), strict=True))
+            yield replace(same[0], members=members, columns=tuple(columns))
+
+    def _one(self, member: int, rows: Sequence[np.ndarray]) -> Batch:
+        """One stratified or clustered sample. Independent columns are strata of their own."""
+        parts = [_select(column, own) for column, own in zip(self.columns, rows, strict=True)]
+        order = [
+            np.lexsort([p.values for p in parts[::-1]] if self.paired else [part.values])
+            for part in parts
+        ]
+        parts = [_select(part, rank) for part, rank in zip(parts, order, strict=True)]
+        drawn = parts[:1] if self.paired else parts
+        lengths = [len(part.values) for part in drawn]
+        arm = np.repeat(np.arange(len(drawn)), lengths)
+        strata, clusters = (_joined([getattr(p, k) for p in drawn]) for k in ("strata", "clusters"))
+        if clusters is not None and len(set(clusters * len(drawn) + arm)) > len(set(clusters)):
+            arm[:] = 0  # a cluster with values in two columns is drawn for both at once
+        unit, sizes = draws.units(
+            len(arm), arm if strata is None else arm * (strata.max() + 1) + strata, clusters
+        )
+        units = [unit] * len(parts) if self.paired else np.split(unit, np.cumsum(lengths)[:-1])
+        order = [np.argsort(unit, kind="stable") for unit in units]
+        return Batch(
+            np.array([member]),
+            tuple(part.values[None, rank] for part, rank in zip(parts, order, strict=True)),
+            tuple(unit[rank] for unit, rank in zip(units, order, strict=True)),
+            sizes,
+            self.paired,
+            clustered=clusters is not None,
+        )
+
+
+def as_columns(data: Any) -> tuple[Any, ...]:
+    """A tuple of arrays is several variables. Anything else is one."""
+    several = isinstance(data, tuple) and len(data) > 0 and all(np.ndim(part) for part in data)
+    return data if several else (data,)
+
+
+def gather(
+    data: Sequence[Any],
+    *,
+    paired: bool = False,
+    groups: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
+    censored: Any = None,
+    nan_policy: str = "raise",
+) -> Samples:
+    """Lay out `data`, a sequence of variables whose values run along the last axis."""
+    arguments.choice(nan_policy, "nan_policy", ("raise", "omit"))
+    arrays = [_values(part, nan_policy) for part in data]
+    paired = bool(paired) and len(arrays) > 1
+    _check_shapes(arrays, paired)
+    lead, lengths = arrays[0].shape[:-1], [array.shape[-1] for array in arrays]
+    names, group = _codes(groups, "groups", lengths, paired)
+    stratum = _codes(strata, "strata", lengths, paired)[1]
+    cluster = _codes(clusters, "clusters", lengths, paired)[1]
+    marks = _censored(censored, arrays)
+
+    present = [~np.isnan(array) for array in arrays]
+    if paired:
+        present = [np.all(present, axis=0)] * len(arrays)
+    row = np.arange(prod(lead)).reshape(*lead, 1)
+    columns = []
+    for c, array in enumerate(arrays):
+        sample = row if names is None else row * len(names) + group[c]
+        fields = (array, sample, stratum[c], cluster[c], marks[c])
+        columns.append(
+            Column._make(
+                None if f is None else np.broadcast_to(f, array.shape)[present[c]] for f in fields
+            )
+        )
+    shape = lead if names is None else (*lead, len(names))
+    return Samples(tuple(columns), paired, shape, names)
+
+
+def _values(data: Any, nan_policy: str) -> np.ndarray:
+    array = arguments.numbers(data, "data")
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError("data holds no sample: give an array with values along its last axis")
+    if np.isinf(array).any():
+        raise ValueError(
+            f"data is infinite at index {_first(np.isinf(array))}: remove the value, or give its "
+            "limit and mark it with censored="
+        )
+    if nan_policy == "raise" and np.isnan(array).any():
+        raise ValueError(
+            f"data is missing (NaN) at index {_first(np.isnan(array))}: pass nan_policy='omit' to "
+            "drop missing values before resampling"
+        )
+    return array
+
+
+def _first(found: np.ndarray) -> str:
+    return ", ".join(map(str, np.argwhere(found)[0]))
+
+
+def _check_shapes(arrays: Sequence[np.ndarray], paired: bool) -> None:
+    shapes = " and ".join(str(array.shape) for array in arrays)
+    if paired and len({array.shape for array in arrays}) > 1:
+        raise ValueError(f"paired data must have one shape, not {shapes}")
+    if len({array.shape[:-1] for array in arrays}) > 1:
+        raise ValueError(f"the samples may differ only along the last axis, not as {shapes} do")
+
+
+def _codes(labels: Any, name: str, lengths: Sequence[int], paired: bool) -> tuple[Any, list[Any]]:
+    """The distinct labels, and their codes for each variable."""
+    if labels is None:
+        return None, [None] * len(lengths)
+    if paired or len(lengths) == 1:
+        distinct, codes = arguments.labels(labels, name, lengths[0])
+        return distinct, [codes] * len(lengths)
+    parts = as_columns(labels)
+    if len(parts) == 1 and len(set(lengths)) == 1:
+        parts *= len(lengths)
+    if len(parts) != len(lengths):
+        raise ValueError(f"{name} must be a tuple with a column of labels for each sample")
+    found = [arguments.labels(part, name, n) for part, n in zip(parts, lengths, strict=True)]
+    distinct, codes = arguments.labels(np.concatenate([own[i] for own, i in found]), name)
+    return distinct, np.split(codes, np.cumsum(lengths)[:-1])
+
+
+def _censored(censored: Any, arrays: Sequence[np.ndarray]) -> list[Any]:
+    if censored is None:
+        return [None] * len(arrays)
+    parts = [np.asarray(part) for part in as_columns(censored)]
+    if [part.shape for part in parts] != [array.shape for array in arrays]:
+        raise ValueError("censored must have the shape of data, and be a tuple where data is one")
+    if not all(np.isin(part, (-1, 0, 1)).all() for part in parts):
+        raise ValueError("censored must be -1 or True for '<value', 1 for '>value', and else 0")
+    return [-part.astype(int) if part.dtype == bool else part.astype(int) for part in parts]
+
+
+def _rows_by_sample(sample: np.ndarray, count: int) -> list[np.ndarray]:
+    ends = np.cumsum(np.bincount(sample, minlength=count))
+    return np.split(np.argsort(sample, kind="stable"), ends[:-1])
+
+
+def _select(column: Column, rows: np.ndarray) -> Column:
+    return Column._make(None if field is None else field[rows] for field in column)
+
+
+def _joined(parts: Sequence[Any]) -> np.ndarray | None:
+    return None if parts[0] is None else np.concatenate(parts)

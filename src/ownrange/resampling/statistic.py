@@ -1,0 +1,37 @@
+"""What the engine asks of a statistic."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from ownrange.resampling.distribution import Distribution
+from ownrange.resampling.draws import Draws
+from ownrange.resampling.intervals import Level, Pivots
+from ownrange.resampling.samples import Batch
+
+
+class Replicates(NamedTuple):
+    """One output of a statistic for each sample of a batch: the arguments of `intervals.bounds`."""
+
+    estimate: np.ndarray
+    values: np.ndarray | Distribution
+    acceleration: np.ndarray | None = None
+    pivots: Pivots | None = None
+
+
+class Statistic(ABC):
+    """`outputs` names the entries of a statistic that has several. `best` is what `auto` means."""
+
+    name: str
+    outputs: tuple[str, ...] = ()
+    best: str = "bca"
+    thread_safe: bool = True
+
+    @abstractmethod
+    def replicate(self, batch: Batch, draws: Draws, method: str) -> list[Replicates]:
+        """For each output, what `method` needs."""
+
+    def sizes_needed(self, batch: Batch, level: Level) -> np.ndarray:
+        """The sample size that each bound of each output needs, (outputs, 2); 0 if it has it."""
+        return np.zeros((max(len(self.outputs), 1), 2), int)
