@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 
 def apply(columns: Any, indices: Any, *, function: Callable[..., Any]) -> jax.Array:
-    """Columns, (samples, values), at indices, (resamples, length): (samples, outputs, resamples)."""
+    """From (samples, values) and (resamples, length) to (samples, outputs, resamples)."""
 
     def one(sample: Any, index: Any) -> jax.Array:
         resample = (values[i] for values, i in zip(sample, index, strict=True))

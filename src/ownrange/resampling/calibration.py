@@ -183,7 +183,7 @@ def _acceleration(curve: Curve) -> np.ndarray:
 
 
 def _mark_flat(bounds: Bounds, values: np.ndarray, reversed_: np.ndarray, level: Level) -> None:
-    """A curve that may be flat, or may turn before it reaches a response, bounds no concentration."""
+    """A curve that may be flat, or may turn short of a response, bounds no concentration."""
     fitted = ~np.isnan(values[0])
     lost = np.sum((np.isnan(values) | reversed_) & fitted, axis=1) > level.tail * fitted.sum()
     lost &= np.isfinite(bounds.estimate) & (np.arange(len(values)) >= 3)

@@ -46,11 +46,11 @@ class Distribution:
         return np.where(number > 0, _pick(self._cumulative, number - 1), 0.0)
 
     def quantile(self, level: np.ndarray | float) -> np.ndarray:
-        """Each row's quantile. Of B random resamples it is number (B + 1) × level, interpolated."""
+        """Each row's quantile. Of B random resamples it is number B × level + ½, interpolated."""
         if self.probabilities is not None:
             return _pick(self.values, _search(self._cumulative, level))
         last = np.maximum(self.defined - 1, 0)
-        position = np.clip(np.nan_to_num(level) * (self.defined + 1) - 1, 0, last)
+        position = np.clip(np.nan_to_num(level) * self.defined - 0.5, 0, last)
         below = _pick(self.values, np.floor(position).astype(np.intp))
         above = _pick(self.values, np.ceil(position).astype(np.intp))
         between = below + position % 1 * (above - below)

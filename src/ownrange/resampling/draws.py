@@ -71,8 +71,10 @@ class Draws:
 
     @property
     def width(self) -> int:
-        """The padded number of units."""
-        return blocks.bucket(self.n_units, 16)
+        """The padded number of units: a power of two, with finer steps where padding is costly."""
+        width = blocks.bucket(self.n_units, 16)
+        step = width // 8 if width > 4096 else width
+        return -(-self.n_units // step) * step
 
     @property
     def block(self) -> int:

@@ -20,7 +20,7 @@ _ROUNDING = 8 * np.finfo(float).eps
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Significance(Result):
-    """`statistic` is t, or Welch's F. `estimate` is the mean or the difference, where there is one."""
+    """`statistic` is t, or Welch's F. `estimate` is the mean or the difference of two."""
 
     p_value: Any
     statistic: Any

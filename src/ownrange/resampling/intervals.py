@@ -129,7 +129,7 @@ def bounds(
         ends = np.stack([spread.quantile(p) for p in levels])
 
     if spread.probabilities is None:
-        beyond = np.minimum(levels, 1 - levels) * (spread.defined + 1)
+        beyond = np.minimum(levels, 1 - levels) * spread.defined
         flags[np.any((beyond < 0.5) & level.wanted, axis=0)] |= status.FEW_RESAMPLES
         flags[spread.defined < 0.99 * spread.values.shape[1]] |= status.UNDEFINED_RESAMPLES
     flags[np.isneginf(ends[0]) & level.wanted[0]] |= status.LOW_UNBOUNDED

@@ -28,7 +28,7 @@ class Quantiles(Statistic):
         return [self._one(p, batch, draws, method) for p in self.probabilities]
 
     def sizes_needed(self, batch: Batch, level: intervals.Level) -> np.ndarray:
-        """No resample reaches past the sample, and all n values lie below quantile p with chance pⁿ.
+        """No resample reaches past the sample, which lies wholly below quantile p with chance pⁿ.
 
         A bound is unsupported where that alone is more than the whole interval may miss.
         """
@@ -143,7 +143,7 @@ def _without_each(unit: np.ndarray, p: float, n_units: int) -> tuple[np.ndarray,
 def _studentized(
     estimate: np.ndarray, p: float, columns: list[_Sorted], draws: Draws
 ) -> Replicates:
-    """The standard error is the width of the order-statistic interval over 2z (McKean, Schrader)."""
+    """McKean and Schrader's standard error: the order-statistic interval's width over 2z."""
     values, error, errors = [], [], []
     for column in columns:
         reach = _Z * np.sqrt(p * (1 - p) / column.n)

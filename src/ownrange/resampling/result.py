@@ -57,7 +57,7 @@ class Interval(Result):
         status: np.ndarray | None = None,
         **fields: Any,
     ) -> Self:
-        """Give `bounds` its `shape`; `fields` are `statistic`, `method`, `n_resamples` and so on."""
+        """Give `bounds` its `shape`; `fields` are `statistic`, `method` and the like."""
         arrays = bounds._asdict() | {
             "status": statuses.describe(bounds.flags) if status is None else status,
             "n": np.broadcast_to(n, bounds.flags.shape),
