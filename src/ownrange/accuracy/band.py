@@ -50,7 +50,7 @@ def curve_band(
         replicates = curve.resampled(lambda v: v.tpf_at(_FPF, True), n_resamples, seed)
         points = zip(_FPF, percentile_estimates(tpf, replicates, confidence), strict=True)
         ends = [
-            Summary("tpf_at", f).safeguarded(*found[:3], curve.study, confidence)[:2]
+            Summary("tpf_at", f).safeguarded(found, curve.study, confidence)[:2]
             for f, found in points
         ]
         low, high = np.transpose(ends)

@@ -9,7 +9,7 @@ from scipy import special
 from ownrange.accuracy import inputs
 from ownrange.accuracy.curve import Curve
 from ownrange.accuracy.empirical import Roc
-from ownrange.accuracy.measures import critical, two_sided_p
+from ownrange.accuracy.measures import Estimate, critical, two_sided_p
 from ownrange.accuracy.study import Study
 from ownrange.accuracy.summaries import Summary
 from ownrange.accuracy.vertices import SLACK
@@ -176,9 +176,8 @@ def tested(
         # Both markers perfect in a small sample, say. That does not make the difference certain.
         reaches = []
         for curve, estimate in zip((a, b), estimates, strict=True):
-            low, high, _ = summary.safeguarded(
-                estimate, estimate, estimate, curve.study, confidence
-            )
+            certain = Estimate(estimate, estimate, estimate, 0.0)
+            low, high, _ = summary.safeguarded(certain, curve.study, confidence)
             reaches.append(max(estimate - low, high - estimate))
         error = float(np.linalg.norm(reaches)) / critical(confidence)
         status = "no spread in the difference: its error is taken from score intervals"

@@ -6,14 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ownrange.accuracy import inputs
 from ownrange.accuracy.band import Band, curve_band
 from ownrange.accuracy.binormal import binormal_fit
 from ownrange.accuracy.measures import Estimate, Measures, wald
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.summaries import Summary, safeguard, score_interval
+from ownrange.accuracy.summaries import Summary, logit_interval, safeguard, score_interval
 from ownrange.accuracy.vertices import SLACK, Vertices
 from ownrange.arguments import choice, probability
 from ownrange.resampling import intervals
@@ -80,16 +79,13 @@ class Curve(Result):
         """
         if choice(method, "method", ("logit", "wald")) == "wald":
             return wald(self.auc, self.auc_se, confidence)
-        tail = (1 - probability(confidence, "confidence")) / 2
+        probability(confidence, "confidence")
         if np.isnan(self.auc_se):
             return Estimate(self.auc, 0.0, 1.0, np.nan)
         if self.auc_se < SLACK or not SLACK < self.auc < 1 - SLACK:
             ends = score_interval(self.auc, *self.study.subjects, confidence)
             return Estimate(self.auc, *ends, self.auc_se)
-        # Student's t allows for a variance that rests on the few subjects of the smaller class.
-        widening = special.stdtrit(min(self.study.subjects) - 1, tail) / special.ndtri(tail)
-        found = wald(self.auc, self.auc_se * widening, confidence, "logit")
-        return found._replace(standard_error=self.auc_se)
+        return logit_interval(self.auc, self.auc_se, min(self.study.subjects), confidence)
 
     def tpf_at(self, fpf: Any, *, interpolate: bool = False) -> Any:
         """ROC(f): the largest TPF with an FPF of at most `fpf`, which may be a list."""

@@ -121,33 +121,55 @@ def ranked_replicates(
 
     `units` holds, for each curve, the unit of `draws` that each of its rows belongs to.
     """
-    shape = (len(curves), blocks.bucket(max(map(len, units)), 256))
-    walks = kernels.Walk(*(np.zeros(shape, kind) for kind in (np.int32, "f4", "f4", bool)))
+    length = blocks.bucket(max(map(len, units)), 256)
+    walks = kernels.Walk(
+        *(np.zeros((len(curves), length), t) for t in (np.int32, "f4", "f4", bool))
+    )
     for i, (curve, unit) in enumerate(zip(curves, units, strict=True)):
         order, block, case = curve.ranking.order, curve.ranking.block, curve.study.case
+        rows = slice(len(order))
+        walks.first[i, rows] = True
         if len(curve.ranking.values) < len(order):
             order = order[np.argsort((2 * block + ~case)[order], kind="stable")]
-        rows = slice(len(order))
+            walks.first[i, rows] = np.diff(block[order], prepend=-1) != 0
         walks.unit[i, rows], walks.case[i, rows] = unit[order], case[order]
         walks.control[i, rows] = 1 - walks.case[i, rows]
-        walks.last[i, rows] = np.diff(block[order], append=-1) != 0
 
+    # Markers with no gaps share a study, and so their class sizes in every resample.
+    owners = {curve.study: unit for curve, unit in zip(curves, units, strict=True)}
     # float32 is faster, and exact while twice the number of pairs stays below 2²⁴.
-    most_rows = draws.n_units * max(np.bincount(unit).max() for unit in units)
+    most_rows = draws.n_units * max(np.bincount(unit).max() for unit in owners.values())
     exact = np.float32 if most_rows**2 / 2 < 2**24 else np.float64
+    at_once = 1 if len(curves) == 1 else 4
 
     def work(counts: np.ndarray) -> np.ndarray:
         lanes = np.ascontiguousarray(counts.T)
+        sizes = {study: _class_sizes(study, unit, lanes) for study, unit in owners.items()}
+        totals = np.array([sizes[curve.study] for curve in curves])
         if summary.name == "auc":
-            return blocks.run(kernels.auc, walks, lanes, block=1, dtype=exact)
-        return blocks.run(
+            pairs = blocks.run(kernels.concordance, walks, lanes, block=at_once, dtype=exact)
+            return pairs / (2 * totals[:, 0] * totals[:, 1])
+        found = blocks.run(
             kernels.summary,
-            walks,
+            (walks, totals),
             (lanes, summary.at, SLACK),
-            block=1,
+            block=at_once,
             statistic=summary.name.removeprefix("standardised_"),
             interpolate=summary.interpolate,
         )
+        return np.where(np.isnan(totals[:, 0] + totals[:, 1]), np.nan, found)
 
-    lanes = min(max(_BLOCK_COUNTS // draws.width, 8), blocks.bucket(draws.n_resamples, 256), 2048)
+    lanes = min(
+        max(_BLOCK_COUNTS // blocks.bucket(max(length, draws.width)), 8),
+        blocks.bucket(draws.n_resamples, 256),
+        2048,
+    )
     return summary.from_area(draws.map_counts(work, lanes))
+
+
+def _class_sizes(study: Study, unit: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+    """The numbers of cases and of controls in each resample, or NaN for none: (2, resamples)."""
+    if not study.clustered and unit is study.unit:  # the strata fix them
+        return np.repeat([[float(study.n_cases)], [study.n_controls]], lanes.shape[1], axis=1)
+    sizes = [lanes[unit[rows]].sum(axis=0, dtype=np.int32) for rows in (study.case, study.control)]
+    return np.where(np.equal(sizes, 0), np.nan, sizes)

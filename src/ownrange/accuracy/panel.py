@@ -125,7 +125,7 @@ def _panel(
         units.append(study.unit if has.all() else study.unit[has])
     if all(curve is None for curve in curves):
         raise ValueError("no marker has values for both cases and controls")
-    title = f"Panel of {len(names):,} markers"
+    title = f"{len(names):,} marker{'s' * (len(names) > 1)}"
     return Panel(title=title, by="marker", names=names, curves=curves, study=study, units=units)
 
 

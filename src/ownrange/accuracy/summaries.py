@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.measures import Estimate, critical, wilson
+from ownrange.accuracy.measures import Estimate, critical, wald, wilson
 from ownrange.accuracy.study import Study
 from ownrange.accuracy.vertices import SLACK, Vertices
 from ownrange.arguments import choice
@@ -16,6 +16,8 @@ from ownrange.resampling import intervals, status
 from ownrange.resampling.intervals import Bounds, Level
 
 STATISTICS = ("auc", "partial_auc", "standardised_partial_auc", "tpf_at", "fpf_at")
+
+_BEYOND = 2 - 1e-9  # subjects expected beyond a threshold, for a bound on that side
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,10 @@ class Summary:
         return (self.from_area(0.0), self.from_area(self.at)) if "auc" in self.name else (0.0, 1.0)
 
     def safeguarded(
-        self, estimate: float, low: float, high: float, study: Study, confidence: float
+        self, found: Estimate, study: Study, confidence: float
     ) -> tuple[float, float, str]:
         """Bootstrap bounds, widened where resampling cannot see the error, and a note of why."""
-        least, most = self.limits
+        (estimate, low, high, error), (least, most) = found, self.limits
         share = float(np.clip((estimate - least) / (most - least), 0, 1))
         rows, subjects = (study.n_cases, study.n_controls), study.subjects
         counted = int(self.name == "fpf_at")  # the class of which the statistic is a share
@@ -79,15 +81,24 @@ class Summary:
         elif "auc" not in self.name:
             # Estimating the threshold cannot make a fraction surer than a known threshold would.
             floor = wilson(share, rows[counted], confidence)
+        elif self.name != "auc" and 0 < share < 1:
+            # A partial area rests on a few extreme controls, and its resamples are too alike.
+            floor = logit_interval(share, error / (most - least), min(subjects), confidence)[1:3]
         low = max(min(low, least + floor[0] * (most - least)), least)
         high = min(max(high, least + floor[1] * (most - least)), most)
 
-        # No resample reaches past the most extreme value, where such a threshold probably lies.
-        if self.name == "fpf_at" and (1 - self.at) * subjects[0] < 1 - SLACK:
+        # No resample reaches past the most extreme value, where such a threshold may well lie.
+        if self.name == "fpf_at" and (1 - self.at) * subjects[0] < _BEYOND:
             high, note = most, "too few cases to bound the FPF at this TPF"
-        elif self.name != "fpf_at" and self.at * subjects[1] < 1 - SLACK:
+        elif self.name != "fpf_at" and self.at * subjects[1] < _BEYOND:
             low, note = least, "too few controls to bound the TPF at this FPF"
         return low, high, note
+
+
+def logit_interval(share: float, error: float, subjects: int, confidence: float) -> Estimate:
+    """With Student's t, because the error rests on the few `subjects` of the smaller class."""
+    widening = special.stdtrit(subjects - 1, (1 + confidence) / 2) / critical(confidence)
+    return wald(share, error * widening, confidence, "logit")._replace(standard_error=error)
 
 
 def score_interval(auc: float, cases: int, controls: int, confidence: float) -> tuple[float, float]:
@@ -113,7 +124,7 @@ def safeguard(
     for i, study in enumerate(studies):
         if np.isfinite(low[i]):
             low[i], high[i], note = summary.safeguarded(
-                found.estimate[i], low[i], high[i], study, confidence
+                Estimate(*(part[i] for part in found[:4])), study, confidence
             )
             texts[i] = note or texts[i]
     return found._replace(low=low, high=high), texts

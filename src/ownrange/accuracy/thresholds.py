@@ -77,7 +77,8 @@ def choose(curve: "Roc", rule: Rule, n_resamples: int, confidence: float, seed: 
 
     replicates = study.replicate(rechoose, n_resamples, seed)
     replicates = replicates[:, ~np.isnan(replicates[0])]
-    found = {"threshold": _interval(curve, rule, chosen, replicates[0].astype(int), confidence)}
+    rechosen = replicates[0].astype(int)
+    found = {"threshold": _interval(curve, rule, chosen, rechosen, confidence)}
     apparent = {}
     totals = replicates[1:].sum(axis=1).reshape(2, 2).T
     classes = zip(("tpf", "fpf"), (study.case, study.control), totals, strict=True)
@@ -85,7 +86,10 @@ def choose(curve: "Roc", rule: Rule, n_resamples: int, confidence: float, seed: 
         size = effective_size(study.by_unit(rows & (block < chosen)), study.by_unit(rows))
         seen = getattr(curve, name)[chosen]
         apparent[f"apparent_{name}"] = proportion(seen, size, confidence)
-        found[name] = proportion(_corrected(seen, positive, tried), size, confidence)
+        # The optimism is how much better the resamples' thresholds look on the whole sample than
+        # on the rows that had no say in them.
+        optimism = getattr(curve, name)[rechosen].mean() - positive / tried if tried else 0.0
+        found[name] = proportion(np.clip(seen - optimism, 0, 1), size, confidence)
 
     side = "above" if curve.direction == "higher" else "below"
     notes = [
@@ -96,11 +100,6 @@ def choose(curve: "Roc", rule: Rule, n_resamples: int, confidence: float, seed: 
         notes.append(f"{len(best)} thresholds tie, from {equals[0]:g} to {equals[-1]:g}.")
     title = f"Threshold for {rule.aim}"
     return Threshold(title, found | apparent, confidence, tuple(notes), thresholds=equals)
-
-
-def _corrected(apparent: float, positive: float, tried: float) -> float:
-    """Efron's .632 estimate: left-out rows judge a threshold chosen on fewer, so too harshly."""
-    return 0.368 * apparent + 0.632 * positive / tried if tried else apparent
 
 
 def _interval(

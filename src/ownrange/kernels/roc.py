@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+State = tuple[Any, ...]  # running totals, with an entry for each resample
+
 
 class Walk(NamedTuple):
     """Rows from the highest marker to the lowest, cases first among ties: (markers, rows).
@@ -19,62 +21,66 @@ class Walk(NamedTuple):
     unit: Any
     case: Any
     control: Any
-    last: Any  # whether the row ends its block of ties
+    first: Any  # whether the row starts a block of ties
 
 
-def auc(walks: Walk, counts: jax.Array) -> jax.Array:
-    """The Mann–Whitney statistic over cases × controls: (markers, resamples)."""
+def concordance(walks: Walk, counts: jax.Array) -> jax.Array:
+    """Twice the Mann–Whitney statistic, a whole number: (markers, resamples)."""
 
-    def step(state: tuple[jax.Array, ...], row: Walk) -> tuple[tuple[jax.Array, ...], None]:
-        above, cases, controls, pairs = state
-        case, control = counts[row.unit] * row.case, counts[row.unit] * row.control
-        cases += case
+    def step(state: State, row: Walk) -> tuple[State, None]:
+        above, cases, pairs = state
+        weight = counts[row.unit]
+        above = jnp.where(row.first, cases, above)
+        cases += weight * row.case
         # A control scores 2 for each case above its block, and 1 for each case within it.
-        pairs += control * (above + cases)
-        return (jnp.where(row.last, cases, above), cases, controls + control, pairs), None
+        return (above, cases, pairs + weight * row.control * (above + cases)), None
 
     def one(walk: Walk) -> jax.Array:
         zero = jnp.zeros(counts.shape[1], walk.case.dtype)
-        (_, cases, controls, pairs), _ = jax.lax.scan(step, (zero,) * 4, walk, unroll=4)
-        return pairs.astype(jnp.float64) / (2 * cases * controls).astype(jnp.float64)
+        return jax.lax.scan(step, (zero,) * 3, walk, unroll=2)[0][-1]
 
     return jax.lax.map(one, walks)
 
 
 def summary(
-    walks: Walk, shared: tuple[jax.Array, ...], *, statistic: str, interpolate: bool
+    rows: tuple[Walk, jax.Array],
+    shared: tuple[jax.Array, ...],
+    *,
+    statistic: str,
+    interpolate: bool,
 ) -> jax.Array:
-    """`partial_auc`, `tpf_at` or `fpf_at`, as a sum over the curve's segments."""
+    """`partial_auc`, `tpf_at` or `fpf_at`, as a sum over the curve's segments.
+
+    With the walks come the resamples' numbers of cases and of controls: (markers, 2, resamples).
+    """
     counts, at, slack = shared
 
-    def one(walk: Walk) -> jax.Array:
-        def tally(state: tuple[jax.Array, ...], row: Walk) -> tuple[tuple[jax.Array, ...], None]:
-            weight = counts[row.unit]
-            return (state[0] + weight * row.control, state[1] + weight * row.case), None
+    def one(marker: tuple[Walk, jax.Array]) -> jax.Array:
+        walk, (cases, controls) = marker
 
-        zero = jnp.zeros(counts.shape[1], walk.case.dtype)
-        (controls, cases), _ = jax.lax.scan(tally, (zero, zero), walk)
-
-        def step(state: tuple[jax.Array, ...], row: Walk) -> tuple[tuple[jax.Array, ...], None]:
-            # The segment runs from (x0, y0) to (x, y), in numbers of controls and of cases.
-            x0, y0, x, y, total = state
-            (x, y), _ = tally((x, y), row)
+        def segment(x0: jax.Array, y0: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+            """The part of a block that runs from x0 controls and y0 cases to x and y."""
             if statistic == "fpf_at":
                 needed = (y0 < (at - slack) * cases) * 1.0
                 if interpolate:
                     needed *= jnp.where(y > y0, jnp.minimum((at * cases - y0) / (y - y0), 1), 1)
-                part = (x - x0) * needed / controls
-            else:
-                inside = (x <= (at + slack) * controls) * 1.0
-                if interpolate or statistic == "partial_auc":
-                    inside = jnp.where(x > x0, ((at * controls - x0) / (x - x0)).clip(0, 1), inside)
-                part = (y - y0) * inside / cases
-                if statistic == "partial_auc":
-                    part *= at - (x0 + inside * (x - x0) / 2) / controls
-            ended = [jnp.where(row.last, *pair) for pair in ((x, x0), (y, y0), (part, zero))]
-            return (ended[0], ended[1], x, y, total + ended[2]), None
+                return (x - x0) * needed / controls
+            inside = (x <= (at + slack) * controls) * 1.0
+            if interpolate or statistic == "partial_auc":
+                inside = jnp.where(x > x0, ((at * controls - x0) / (x - x0)).clip(0, 1), inside)
+            rise = (y - y0) * inside / cases
+            if statistic == "tpf_at":
+                return rise
+            return rise * (at - (x0 + inside * (x - x0) / 2) / controls)
 
-        state, _ = jax.lax.scan(step, (zero,) * 5, walk)
-        return jnp.where(cases * controls > 0, state[-1], jnp.nan)
+        def step(state: State, row: Walk) -> tuple[State, None]:
+            x0, y0, x, y, total = state
+            total += jnp.where(row.first, segment(x0, y0, x, y), 0)
+            x0, y0 = jnp.where(row.first, x, x0), jnp.where(row.first, y, y0)
+            weight = counts[row.unit]
+            return (x0, y0, x + weight * row.control, y + weight * row.case, total), None
 
-    return jax.lax.map(one, walks)
+        (*last_block, total), _ = jax.lax.scan(step, (jnp.zeros_like(cases),) * 5, walk)
+        return total + segment(*last_block)
+
+    return jax.lax.map(one, rows)
