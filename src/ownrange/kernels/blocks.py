@@ -44,8 +44,7 @@ def run(
     `progress` is told the number of rows in each finished block.
     """
     devices = tuple(jax.local_devices())
-    on_cpu = devices[0].platform == "cpu"
-    size = block * len(devices) * (1 if on_cpu else grow)
+    size = block * growth(grow)
     compiled = _compile(kernel, devices, tuple(sorted(static.items())))
     rows = jax.tree.map(np.asarray, rows)
     total = len(jax.tree.leaves(rows)[0])
@@ -72,6 +71,12 @@ def run(
     # Collectives across several devices must be launched in one order, so from one thread.
     each(fill, range(0, total, size), parallel=len(devices) == 1)
     return result
+
+
+def growth(grow: int = ACCELERATOR_FACTOR) -> int:
+    """How many times a CPU's block the local devices take in one call."""
+    devices = jax.local_devices()
+    return len(devices) * (1 if devices[0].platform == "cpu" else grow)
 
 
 def place(tree: Any, dtype: Any = np.float64) -> Any:

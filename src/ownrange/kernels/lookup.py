@@ -1,0 +1,160 @@
+"""Tables of the `normal-cv` predictive for one prior, and interpolation in them.
+
+For a given n, the tail probability at x depends on three numbers: the baseline's mean m, its
+sample CV r, and x/m. Written in u = m/μ, the integrand of Sottas et al. (2.5) factors into
+
+    prior(m/u)  ×  prior(CV) · likelihood(u, CV; r)  ×  Φ((u·x/m - 1) / CV),
+
+so on shared nodes the quadrature for a whole table is two matrix products. An entry that could
+not be interpolated to tolerance is NaN, and so is any lookup that touches it.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import logsumexp
+
+from ownrange.kernels.population import Population, log_normal_density
+from ownrange.kernels.tails import normal_tail
+
+LOGIT_TOLERANCE = 1e-3  # for each axis; an error in the logit is a relative error in p
+LIMIT_TOLERANCE = 1.5e-5  # likewise, relative to the limit
+LARGEST_LOGIT = 18.0
+
+
+class Grid(NamedTuple):
+    """A table's axes are even in log m, in asinh(r / unit) and in asinh((x/m - 1) / unit)."""
+
+    start: Any  # [3]
+    step: Any  # [3]
+    unit: Any
+
+
+SHAPE = (112, 40, 96)
+
+
+def axes(grid: Grid, xp: Any = jnp) -> tuple[Any, Any, Any]:
+    """m, r and x/m - 1 along the three axes."""
+    a, b, c = (grid.start[i] + grid.step[i] * xp.arange(size) for i, size in enumerate(SHAPE))
+    return xp.exp(a), grid.unit * xp.sinh(b), grid.unit * xp.sinh(c)
+
+
+def tabulate(
+    rows: tuple[Array, Array, Array], shared: tuple[Population, Grid, Array]
+) -> tuple[Array, Array]:
+    """For each n with its nodes in log u: the upper tail's logit, and both limits over m."""
+    prior, grid, levels = shared
+    mean, r, excess = axes(grid)
+    z = jnp.linspace(-6.5, 7.5, 44)
+    log_cv = prior.log_spread + prior.spread_sd * z
+
+    def one(n: Array, log_u: Array, log_cell: Array) -> tuple[Array, Array]:
+        du, precision = jnp.expm1(log_u)[:, None, None], jnp.exp(-log_cv)
+        misfit = (du**2 + ((1 + du) * r[:, None]) ** 2) * precision**2 / 2
+        log_weight = n * (log_u[:, None, None] - log_cv - misfit) - z * z / 2  # [u, r, CV]
+        log_weight += log_cell[:, None, None]
+        weight = _flushed_exp(log_weight - log_weight.max(axis=(0, 2), keepdims=True))
+
+        score = (du + excess + du * excess) * precision[:, None]  # [u, CV, x]
+        small = normal_tail(abs(score))[0]
+        sides = jnp.where(score > 0, small, 1 - small), jnp.where(score > 0, 1 - small, small)
+
+        distance = (jnp.log(mean)[:, None] - log_u)[..., None] - prior.mean  # [m, u, K]
+        log_prior = logsumexp(prior.log_weight + log_normal_density(distance, prior.sd**2), -1)
+        set_point = _flushed_exp(log_prior - log_prior.max(axis=1, keepdims=True))
+
+        above, below = (set_point @ (weight @ side).reshape(len(log_u), -1) for side in sides)
+        logit = jnp.log(above / below).reshape(SHAPE)
+        target = jnp.log(levels / (1 - levels)) * jnp.array([1.0, -1.0], levels.dtype)
+        limits = jax.vmap(lambda t: _invert(logit, t, grid), out_axes=-1)(target)
+        smooth = _smooth(logit, LOGIT_TOLERANCE, order=4, dimensions=3)
+        return jnp.where(smooth & (abs(logit) < LARGEST_LOGIT), logit, jnp.nan), limits
+
+    return jax.vmap(one)(*rows)
+
+
+def _flushed_exp(x: Array) -> Array:
+    return jnp.where(x > -70, jnp.exp(x), 0).astype(jnp.float32)
+
+
+def _invert(logit: Array, target: Array, grid: Grid) -> Array:
+    """x/m where the logit crosses `target`, by a quintic through the six nearest entries."""
+    last_above = (logit > target).sum(axis=-1) - 1
+    first = jnp.clip(last_above - 2, 0, SHAPE[2] - 7)
+    near = jnp.take_along_axis(logit, first[..., None] + jnp.arange(7), axis=-1)
+    slope = near[..., 3] - near[..., 2]
+
+    def refine(_: int, t: Array) -> Array:
+        value = sum(w * near[..., i] for i, w in enumerate(_lagrange(t, 6)))
+        return t - (value - target) / slope
+
+    t = jax.lax.fori_loop(0, 7, refine, jnp.zeros_like(slope))
+    c = grid.start[2] + grid.step[2] * (first + 2 + t)
+    ratio = 1 + grid.unit * jnp.sinh(c)
+    allowed = LIMIT_TOLERANCE * jnp.maximum(abs(ratio), 0.5)
+    error = _ERROR[6] * abs(jnp.diff(near, 6)[..., 0] / slope) * grid.step[2]
+    good = (first == last_above - 2) & (error * grid.unit * jnp.cosh(c) < allowed)
+    return jnp.where(good & _smooth(ratio, allowed, order=6, dimensions=2), ratio, jnp.nan)
+
+
+# The error of central interpolation through this many points, per unit of that difference.
+_ERROR = {4: 3 / 128, 6: 5 / 1024}
+
+
+def _smooth(table: Array, tolerance: Array | float, order: int, dimensions: int) -> Array:
+    good = jnp.isfinite(table)
+    for axis in range(dimensions):
+        size = table.shape[axis] - order
+        difference = sum(
+            (-1) ** k * math.comb(order, k) * jax.lax.slice_in_dim(table, k, k + size, axis=axis)
+            for k in range(order + 1)
+        )
+        margin = [(order // 2,) * 2 if i == axis else (0, 0) for i in range(table.ndim)]
+        good &= _ERROR[order] * abs(jnp.pad(difference, margin, mode="edge")) < tolerance
+    return good
+
+
+def _lagrange(t: Array, points: int) -> list[Array]:
+    """Weights of even nodes for a point at t in [0, 1] between the middle two."""
+    nodes = range(1 - points // 2, 1 + points // 2)
+    return [
+        math.prod(((t - j) * (1 / (i - j)) for j in nodes if j != i), start=jnp.ones_like(t))
+        for i in nodes
+    ]
+
+
+def interpolate(
+    rows: tuple[Array, Array, Array, Array], shared: tuple[Array, Array, Grid], sides: range
+) -> tuple[Array, Array]:
+    """The upper tail's logit at x, and the limits over m. Rows are n - 1, m, r and x/m - 1."""
+    table, mean, r, excess = rows
+    logits, limits, grid = shared
+    position = jnp.log(mean), jnp.arcsinh(r / grid.unit), jnp.arcsinh(excess / grid.unit)
+    cells = [(p - grid.start[i]) / grid.step[i] for i, p in enumerate(position)]
+    ratios = [_read(limits[side], table, cells[:2], 6) for side in sides]
+    return _read(logits, table, cells, 4), jnp.stack(ratios, axis=1) if ratios else mean[:, None]
+
+
+def _read(tables: Array, table: Array, cells: list[Array], points: int) -> Array:
+    shape = tables.shape[1:]
+    index, inside, weights = table.astype(jnp.int32), jnp.array(True), []
+    for cell, size in zip(cells, shape, strict=True):
+        first = jnp.floor(cell) - (points // 2 - 1)
+        inside &= (first >= 0) & (first <= size - points)
+        weights.append(_lagrange(cell - jnp.floor(cell), points))
+        index = index * size + first.astype(jnp.int32)
+    index, weights = jax.lax.optimization_barrier((jnp.where(inside, index, 0), weights))
+    flat = tables.ravel()
+
+    def along(axis: int, offset: int) -> Any:
+        if axis == len(shape):
+            return flat.at[index + offset].get(
+                mode="promise_in_bounds", wrap_negative_indices=False
+            )
+        stride = math.prod(shape[axis + 1 :])
+        return sum(w * along(axis + 1, offset + k * stride) for k, w in enumerate(weights[axis]))
+
+    return jnp.where(inside, along(0, 0), jnp.nan)

@@ -1,0 +1,116 @@
+"""The distribution of one person's next reading."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ownrange import arguments
+from ownrange.kernels.tails import Answer
+from ownrange.results import Result
+from ownrange.screening import rounding
+from ownrange.screening.cohort import Readings, days, lay_out
+from ownrange.screening.methods import make_judge
+from ownrange.screening.model import LOWER, UPPER, Judge, Questions
+from ownrange.screening.prior_files import PriorSource, one_prior
+from ownrange.screening.priors import Prior
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Predictive(Result):
+    """Its methods follow SciPy's distributions, and take a number or an array."""
+
+    prior: Prior
+    _judge: Judge
+    _baseline: Readings
+    _at: float
+
+    @property
+    def n_previous(self) -> int:
+        return len(self._baseline.value)
+
+    def pdf(self, x: Any) -> Any:
+        return self._ask(x, 0.5, None).density.reshape(np.shape(x))[()]
+
+    def sf(self, x: Any) -> Any:
+        """The probability of a reading above x."""
+        return self._ask(x, 0.5, None).tails[:, UPPER].reshape(np.shape(x))[()]
+
+    def cdf(self, x: Any) -> Any:
+        return self._ask(x, 0.5, None).tails[:, LOWER].reshape(np.shape(x))[()]
+
+    def isf(self, q: Any) -> Any:
+        """The value that a reading exceeds with probability q: the upper limit at α = q."""
+        return self._quantile(q, UPPER)
+
+    def ppf(self, q: Any) -> Any:
+        """The value that a reading falls below with probability q."""
+        return self._quantile(q, LOWER)
+
+    def _quantile(self, q: Any, side: int) -> Any:
+        level = arguments.numbers(q, "q").ravel()
+        if not ((level > 0) & (level < 1)).all():
+            raise ValueError(f"q must lie between 0 and 1, exclusive, not {q!r}")
+        limits = self._ask(np.full(len(level), np.inf), level, ("upper", "lower")[side]).limits
+        return limits[:, side].reshape(np.shape(q))[()]
+
+    def _ask(self, x: Any, level: Any, side: str | None) -> Answer:
+        x = arguments.numbers(x, "x").ravel()
+        n, time = np.full(len(x), self.n_previous), np.full(len(x), self._at)
+        return self._judge(self._baseline, Questions(0 * n, n, time, np.c_[x, x]), level, side)
+
+    def to_dict(self) -> dict[str, np.ndarray]:
+        q = np.array([0.001, 0.01, 0.5, 0.99, 0.999])
+        return {"probability": q, "quantile": self.ppf(q)}
+
+    def summary(self) -> str:
+        return f"The next reading, given {self.n_previous} earlier:\n{super().summary()}"
+
+
+def predictive(
+    history: Any,
+    prior: PriorSource,
+    *,
+    times: Any = None,
+    at: Any = None,
+    time_unit: str = "days",
+    censored: Any = None,
+    resolution: Any = 0,
+    stratum: Any = None,
+    method: str = "bayes",
+    alpha: float = 0.001,
+) -> Predictive:
+    """The posterior predictive distribution after one person's `history`, which may be empty.
+
+    Values are taken as exact unless `resolution` is given, and NaN is skipped. With `times`, only
+    each day's first reading counts. A prior with drift needs them, and `at`, the time of the next
+    reading, which defaults to one median gap after the last. `alpha` serves only the comparators
+    that are defined in terms of it.
+    """
+    model = one_prior(prior, stratum)
+    values = arguments.numbers(history, "history")
+    if values.ndim != 1:
+        raise ValueError(f"history must be one person's readings, not an array of {values.shape}")
+    if model.drift and times is None and values.size:
+        raise ValueError("this prior's set point drifts with time, so it needs times=")
+    options = {"censored": censored, "resolution": resolution, "time_unit": time_unit}
+    cohort = lay_out(values, None, times, **options) if values.size else lay_out([np.nan])
+    readings = cohort.readings.take(~np.isnan(cohort.readings.value))
+    for i in np.flatnonzero(~readings.possible(model.family))[:1]:
+        fault = (
+            "has no time" if np.isnan(readings.time[i]) else f"is impossible under {model.family}"
+        )
+        raise ValueError(f"history[{readings.row[i]}] = {readings.value[i]:g} {fault}")
+    baseline = rounding.with_steps(readings, model).take(readings.joining())
+
+    when = 0.0
+    if len(baseline.time) and at is not None:
+        if times is None:
+            raise ValueError("at= needs the history's times=")
+        when = float(days([at], time_unit)[0][0])
+        if not when >= baseline.time[-1]:
+            raise ValueError(f"at must not come before the last reading, but it is {at}")
+    elif len(baseline.time) and model.drift:
+        gaps = np.diff(baseline.time)
+        when = baseline.time[-1] + (np.median(gaps) if gaps.size else model.drift.typical_gap)
+    return Predictive(model, make_judge(method, model, alpha), baseline, when)

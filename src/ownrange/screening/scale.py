@@ -1,0 +1,61 @@
+"""Refuse a cohort that plainly cannot come from the prior, as when the units differ."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from ownrange import arguments
+from ownrange.screening import segments
+from ownrange.screening.cohort import Readings
+from ownrange.screening.prior_files import AnyPrior
+from ownrange.screening.priors import Prior
+
+_COHORT = 10  # subjects
+_RARE, _RARE_FOR_FEW = 1e-3, 1e-12
+_FACTOR_FOR_FEW = 5
+
+
+def first_readings(readings: Readings) -> np.ndarray:
+    """Each subject's first exact value."""
+    usable = readings.take(np.isfinite(readings.value) & (readings.censored == 0))
+    return usable.value[segments.starts(usable.subject)]
+
+
+def check_scale(values: Any, prior: AnyPrior, least: int = _COHORT) -> None:
+    """Raise ValueError if the median of `values` is beyond one in a thousand of the population.
+
+    Fewer than `least` values are not checked. With `least` under ten they may be one person's,
+    who can be truly unusual, so they must also be several times too large or too small.
+    """
+    priors = [prior] if isinstance(prior, Prior) else list(prior.strata.values())
+    values = arguments.numbers(values, "values").ravel()
+    values = values[np.isfinite(values) & ((values > 0) | (not priors[0].positive))]
+    if len(values) < least:
+        return
+    median = float(np.median(values))
+    if all(_implausible(median, one, few=least < _COHORT) for one in priors):
+        unit = f" {prior.unit}".rstrip()
+        raise ValueError(
+            f"these readings cannot come from this prior: their median is {median:.4g}, and the "
+            f"prior's typical value is {_typical(priors[0]):.4g}{unit}. Check the units and the "
+            "marker, or turn this check off (check_scale=False, --no-check-scale)"
+        )
+
+
+def _typical(prior: Prior) -> float:
+    return max(prior.components, key=lambda component: component.weight).centre
+
+
+def _implausible(median: float, prior: Prior, few: bool) -> bool:
+    if prior.positive and median <= 0:
+        return True
+    population = prior.population()
+    # A normal approximation to a first reading, on the scale of the set points, is enough here.
+    sd = np.hypot(population.sd, prior.within * np.exp(population.spread_sd**2))
+    z = ((np.log(median) if prior.positive else median) - population.mean) / sd
+    tail = min(np.exp(population.log_weight) @ ndtr(sign * z) for sign in (-1, 1))
+    if not few:
+        return bool(tail < _RARE)
+    small, large = sorted((abs(median), abs(_typical(prior))))
+    return bool(tail < _RARE_FOR_FEW and large > _FACTOR_FOR_FEW * small)

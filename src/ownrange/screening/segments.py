@@ -1,0 +1,77 @@
+"""Arithmetic on arrays that hold subjects end to end, each subject's rows together."""
+
+import numpy as np
+
+
+def starts(group: np.ndarray) -> np.ndarray:
+    """Whether each row is the first of its group."""
+    first = np.ones(len(group), bool)
+    first[1:] = group[1:] != group[:-1]
+    return first
+
+
+def start_index(first: np.ndarray) -> np.ndarray:
+    """For each row, the index of its group's first row."""
+    return np.maximum.accumulate(np.where(first, np.arange(len(first)), 0))
+
+
+def positions(group: np.ndarray) -> np.ndarray:
+    """How many rows of its group come before each row."""
+    return np.arange(len(group)) - start_index(starts(group))
+
+
+def count_before(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """How many chosen rows of its group come before each row."""
+    before = np.cumsum(chosen) - chosen
+    return before - before[start_index(starts(group))]
+
+
+def running_sums(group: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
+    """Cumulative sums that restart with each group.
+
+    One cumulative sum over all rows would let a subject's huge values round away the next
+    subject's. So groups of like length are padded to rows of a matrix and summed apart.
+    """
+    begin = np.flatnonzero(starts(group))
+    length = np.diff(begin, append=len(group))
+    if len(begin) and length.min() == length.max():
+        return [column.reshape(len(begin), -1).cumsum(axis=1).ravel() for column in columns]
+    sums = [np.empty(len(group)) for _ in columns]
+    size_class = np.frexp(length)[1]
+    for size in np.unique(size_class):
+        these = size_class == size
+        offset = np.arange(length[these].max())
+        used = offset < length[these, None]
+        index = np.where(used, begin[these, None] + offset, 0)
+        rows = index[used]
+        for total, column in zip(sums, columns, strict=True):
+            total[rows] = column[index].cumsum(axis=1)[used]
+    return sums
+
+
+def medians(values: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
+    """The median in each group, NaN in an empty one."""
+    ordered = np.append(values[np.lexsort((values, group))], np.nan)
+    count = np.bincount(group, minlength=groups)
+    begin = np.cumsum(count) - count
+    middle = (ordered[begin + (count - 1) // 2] + ordered[begin + count // 2]) / 2
+    return np.where(count > 0, middle, np.nan)
+
+
+def chunks(group: np.ndarray, size: int) -> list[slice]:
+    """Slices of about `size` rows that never split a group. `group` is sorted."""
+    cuts = np.unique(np.searchsorted(group, group[size::size]))
+    edges = [0, *cuts[cuts > 0].tolist(), len(group)]
+    return [slice(a, b) for a, b in zip(edges, edges[1:], strict=False) if a < b]
+
+
+def lanes(group: np.ndarray, longest: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Pack groups of at most `longest` rows end to end into lanes of `width` slots.
+
+    Returns the row in each slot as [lanes, width], and whether the slot is used. A spare slot
+    repeats its lane's first row.
+    """
+    lane = start_index(starts(group)) // (width - longest + 1)
+    begin = np.flatnonzero(starts(lane))
+    used = np.arange(width) < np.diff(begin, append=len(group))[:, None]
+    return begin[:, None] + np.where(used, np.arange(width), 0), used

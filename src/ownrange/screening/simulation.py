@@ -1,0 +1,60 @@
+"""Draw subjects and their readings from a prior."""
+
+from typing import Any
+
+import numpy as np
+
+from ownrange import arguments
+from ownrange.screening.cohort import days
+from ownrange.screening.prior_files import PriorSource, one_prior
+
+MOST_READINGS = 200_000_000
+
+
+def simulate(
+    prior: PriorSource,
+    n_subjects: int = 1000,
+    n_readings: int | None = None,
+    seed: int | None = 0,
+    *,
+    times: Any = None,
+    time_unit: str = "days",
+    stratum: Any = None,
+) -> np.ndarray:
+    """Simulated readings of clean subjects, as a matrix with a subject per row.
+
+    `n_readings` defaults to the number of `times`, or to 20. A prior with drift needs `times`, in
+    increasing order: one row for all subjects, or a row for each.
+    """
+    model = one_prior(prior, stratum)
+    time = None if times is None else days(times, time_unit)[0]
+    if n_readings is None:
+        n_readings = 20 if time is None or not time.ndim else time.shape[-1]
+    shape = arguments.count(n_subjects, "n_subjects"), arguments.count(n_readings, "n_readings")
+    arguments.count(shape[0] * shape[1], "the number of readings", most=MOST_READINGS)
+    if time is None and model.drift:
+        raise ValueError("this prior's set point drifts with time, so it needs times=")
+    if time is not None and (
+        time.shape not in (shape, shape[1:]) or not (np.diff(time) >= 0).all()
+    ):
+        raise ValueError(f"times must be in increasing order, with shape {shape[1:]} or {shape}")
+    rng = np.random.default_rng(None if seed is None else arguments.count(seed, "seed", 0))
+
+    population, each = model.population(), (shape[0], 1)
+    component = rng.choice(len(model.components), each, p=np.exp(population.log_weight))
+    set_point = rng.normal(population.mean[component], population.sd[component])
+    spread = rng.lognormal(population.log_spread, population.spread_sd, each)
+    noise = rng.standard_normal(shape)
+    if model.family == "normal-cv":
+        while (negative := spread * noise < -1).any():
+            noise[negative] = rng.standard_normal(negative.sum())
+        return np.exp(set_point) * (1 + spread * noise)
+
+    if model.outliers:
+        rate, scale, shift = model.outliers
+        noise = np.where(rng.random(shape) < rate, shift + scale * noise, noise)
+    if model.drift and time is not None:
+        gaps = np.diff(time, prepend=time[..., :1])
+        noise += np.cumsum(np.sqrt(population.drift * gaps) * rng.standard_normal(shape), axis=1)
+    values = set_point + spread * noise
+    return np.exp(values) if model.family == "lognormal" else values

@@ -1,0 +1,144 @@
+"""From a method's tail probabilities to p-values, limits, flags and the sequence test."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import erfc, ndtri
+
+from ownrange.kernels.tails import Answer
+from ownrange.screening import segments
+from ownrange.screening.cohort import Readings
+from ownrange.screening.model import LOWER, UPPER, Judge, Progress, Questions
+
+SMALLEST_ALPHA = 1e-12
+SMALLEST_P = 1e-20  # the quadrature leaves out about this much of the posterior
+SEQUENCE = 4  # earlier readings in the sequence test
+
+
+class Verdicts(NamedTuple):
+    n_previous: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    p_value: np.ndarray  # NaN where the method gave no answer
+    flagged: np.ndarray
+    tails: np.ndarray  # [N, 2] of the least extreme values that the reading could stand for
+
+
+def level_for(alpha: float, side: str) -> float:
+    return alpha / 2 if side == "both" else alpha
+
+
+def questions_for(readings: Readings, n: np.ndarray) -> Questions:
+    """A rounded or censored reading is judged at the least extreme value that it could be."""
+    points = np.empty((len(n), 2))
+    points[:, UPPER] = readings.value - readings.step / 2
+    points[:, LOWER] = readings.value + readings.step / 2
+    points[readings.censored < 0, UPPER] = -np.inf
+    points[readings.censored > 0, LOWER] = np.inf
+    return Questions(readings.subject, n, readings.time, points)
+
+
+def p_values(tails: np.ndarray, side: str) -> np.ndarray:
+    upper, lower = tails[:, UPPER], tails[:, LOWER]
+    p = {"upper": upper, "lower": lower}[side] if side != "both" else 2 * np.minimum(upper, lower)
+    return np.clip(p, SMALLEST_P, 1.0)
+
+
+def limits_of(answer: Answer, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and upper limit for a value as reported, so half a rounding step further out."""
+    return answer.limits[:, LOWER] - step / 2, answer.limits[:, UPPER] + step / 2
+
+
+def outside(readings: Readings, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    value, censored = readings.value, readings.censored
+    return ((value > upper) & (censored >= 0)) | ((value < lower) & (censored <= 0))
+
+
+def decide(
+    judge: Judge,
+    readings: Readings,
+    baseline: np.ndarray,
+    alpha: float,
+    side: str,
+    asked: np.ndarray | None = None,
+    progress: Progress = None,
+) -> Verdicts:
+    """Judge the `asked` readings (by default all) on the `baseline` readings of earlier days."""
+    n, these = readings.previous(baseline), readings
+    if asked is not None:
+        n, these = n[asked], readings.take(asked)
+    questions = questions_for(these, n)
+    answer = judge(readings.take(baseline), questions, level_for(alpha, side), side, progress)
+    lower, upper = limits_of(answer, these.step)
+    flagged, p = outside(these, lower, upper), p_values(answer.tails, side)
+    failed = np.isnan(lower) | np.isnan(upper) | np.isnan(p)
+    # Limits are the more accurate of the two, so they settle a reading within tolerance of one.
+    close = np.flatnonzero(flagged != (p < alpha))
+    p[close] = np.where(flagged[close], np.nextafter(alpha, 0), alpha)
+    p[failed], flagged[failed] = np.nan, False
+    return Verdicts(n, lower, upper, p, flagged, answer.tails)
+
+
+def without_flagged(
+    judge: Judge, readings: Readings, first: Verdicts, alpha: float, side: str, keep_out: bool
+) -> tuple[Verdicts, np.ndarray]:
+    """Judge again, with each flagged reading kept out of the baseline of later ones.
+
+    Returns the new verdicts and the readings kept out. With `keep_out`, the flags of the `first`
+    pass stay out whatever the second says.
+
+    Each verdict depends on earlier ones, so this guesses them all, judges everything under the
+    guess, and repeats from each subject's first wrong guess. Only one guess is consistent.
+    """
+    joining, subject = readings.joining(), readings.subject
+    verdicts = Verdicts(*(column.copy() for column in first))
+    forced = first.flagged & keep_out
+    out = np.zeros(len(subject), bool)
+    for attempt in range(1, len(subject) + 2):
+        found = verdicts.flagged | forced
+        wrong = (found != out) & joining
+        stale = segments.count_before(wrong, subject) > 0
+        if not stale.any():
+            return verdicts, found
+        out = found
+        if attempt & (attempt - 1) == 0:
+            # Now and then guess that the last sure limits stay in force, as after a lasting step.
+            sure = segments.start_index(~stale)
+            beyond = outside(readings, verdicts.lower[sure], verdicts.upper[sure])
+            out = np.where(stale, beyond | forced, found)
+        rows = np.flatnonzero(np.isin(subject, subject[stale]))
+        again = decide(judge, readings.take(rows), (joining & ~out)[rows], alpha, side, stale[rows])
+        for whole, part in zip(verdicts, again, strict=True):
+            whole[stale] = part
+    raise AssertionError("each attempt settles at least one more reading")
+
+
+def normal_scores(readings: Readings, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each reading's normal score, and the least extreme one that rounding or censoring allows."""
+    above, below = np.maximum(tails, SMALLEST_P).T
+    cautious = ndtri(np.minimum(np.minimum(above, below), 0.5)) * np.where(above < below, -1, 1)
+    middle = cautious.copy()
+    # The middle of a rounded reading's range of probabilities; a far tail keeps its own score.
+    rounded = np.flatnonzero((readings.step > 0) & (abs(cautious) < 4))
+    middle[rounded] = ndtri((below[rounded] + 1 - above[rounded]) / 2)
+    middle[readings.censored != 0] = np.nan
+    return middle, cautious
+
+
+def sequence_p(score: np.ndarray, readings: Readings, baseline: np.ndarray) -> np.ndarray:
+    """χ² test of each squared score plus those of the last baseline readings of earlier days."""
+    baseline = baseline & ~np.isnan(score)
+    n = readings.previous(baseline)
+    end = np.cumsum(baseline) - baseline - segments.count_before(baseline, readings.subject) + n
+    earlier = np.append(score[baseline] ** 2, 0.0)
+    half = score**2
+    for back in range(1, SEQUENCE + 1):
+        half += earlier[np.where(n >= back, end - back, -1)]
+    half /= 2
+    # The χ² tail in closed form, for 1 to 5 degrees of freedom.
+    freedom = np.minimum(n, SEQUENCE) + 1
+    root, fall = np.sqrt(half), np.exp(-half)
+    odd = erfc(root) + fall * root * 2 / np.sqrt(np.pi) * (
+        (freedom > 1) + (freedom > 3) * half / 1.5
+    )
+    return np.minimum(np.where(freedom & 1, odd, fall * (1 + (freedom > 2) * half)), 1.0)
