@@ -26,9 +26,12 @@ def counts(resamples: jax.Array, shared: Slots) -> jax.Array:
     A byte is enough: a count is binomial with mean 1, and passes 255 with probability under 1e-500.
     """
     real = (shared[2] > 0).astype(jnp.uint8)
-    return jax.vmap(lambda drawn: jnp.zeros_like(real).at[drawn].add(real))(
-        indices(resamples, shared)
-    )
+
+    def tally(drawn: jax.Array) -> jax.Array:
+        cells = jnp.zeros_like(real).at[drawn]
+        return cells.add(real, mode="promise_in_bounds", wrap_negative_indices=False)
+
+    return jax.vmap(tally)(indices(resamples, shared))
 
 
 def _split_mix(key: jax.Array, counter: jax.Array) -> jax.Array:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import isqrt
 
 import numpy as np
 
@@ -20,6 +21,12 @@ class Distribution:
     @classmethod
     def of(cls, replicates: "np.ndarray | Distribution") -> "Distribution":
         return replicates if isinstance(replicates, Distribution) else cls(np.sort(replicates))
+
+    @classmethod
+    def taking(cls, replicates: np.ndarray) -> "Distribution":
+        """Sort in place: fresh memory for a copy costs nearly as much as the sort."""
+        replicates.sort()
+        return cls(replicates)
 
     @cached_property
     def defined(self) -> np.ndarray:
@@ -58,17 +65,19 @@ class Distribution:
 
     def deviation(self) -> np.ndarray:
         """The standard deviation of the finite values: the bootstrap standard error."""
-        # Measured from the middle, one pass over the values loses no digits.
-        offsets = self.values - self.quantile(0.5)[:, None]
+        values = self.values
         if self.probabilities is not None:
-            mean = np.sum(self.probabilities * offsets, axis=1, keepdims=True)
-            return np.sqrt(np.sum(self.probabilities * (offsets - mean) ** 2, axis=1))
-        number = np.full(len(offsets), offsets.shape[1])
-        for row in np.flatnonzero(~np.isfinite(offsets[:, 0] + offsets[:, -1])):
-            finite = np.isfinite(offsets[row])
-            offsets[row, ~finite], number[row] = 0.0, finite.sum()
-        squares = np.einsum("ij,ij->i", offsets, offsets) - offsets.sum(axis=1) ** 2 / number
-        return np.sqrt(np.maximum(squares, 0) / (number - 1))
+            offsets = values - values[:, values.shape[1] // 2, None]
+            offsets -= np.vecdot(self.probabilities, offsets)[:, None]
+            return np.sqrt(np.vecdot(self.probabilities * offsets, offsets))
+        squares = np.einsum("ij,ij->i", values, values)
+        centred = squares - np.einsum("ij->i", values) ** 2 / values.shape[1]
+        variance = centred / (values.shape[1] - 1)
+        # One pass is quick, but loses digits under a large offset and cannot skip a value.
+        for row in np.flatnonzero(~(centred > 1e-5 * squares)):
+            finite = values[row, np.isfinite(values[row])]
+            variance[row] = np.var(finite, ddof=1) if len(finite) > 1 else np.nan
+        return np.sqrt(variance)
 
     def row(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """One row's values and their probabilities, as copies."""
@@ -79,14 +88,14 @@ class Distribution:
 
 
 def _pick(array: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return array[np.arange(len(array)), np.clip(columns, 0, array.shape[1] - 1)]
+    return array[np.arange(len(array)), np.minimum(columns, array.shape[1] - 1)]
 
 
 def _search(ordered: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
-    """How many entries of each sorted row lie below its limit, by bisection of all rows at once."""
-    rows, length = np.arange(len(ordered)), ordered.shape[1]
-    number = np.zeros(len(ordered), np.intp)
-    for bit in reversed(range(length.bit_length())):
-        trial = np.minimum(number + (1 << bit), length)
-        number = np.where(ordered[rows, trial - 1] < limit, trial, number)
-    return number
+    """How many entries of each sorted row lie below its limit: first by strides, then in one."""
+    length, limits = ordered.shape[1], np.reshape(limit, (-1, 1))
+    stride = isqrt(length)
+    start = stride * (ordered[:, stride - 1 :: stride] < limits).sum(axis=1)
+    columns = np.minimum(start[:, None] + np.arange(stride), length - 1)
+    window = ordered[np.arange(len(ordered))[:, None], columns]
+    return np.minimum(start + (window < limits).sum(axis=1), length)

@@ -15,9 +15,8 @@ R = TypeVar("R")
 
 MOST_RESAMPLES = 1_000_000
 
-# Counts in one block, and in one call of the kernel that draws them.
+# Counts in one block.
 _BLOCK_CELLS = 1 << 19
-_KERNEL_CELLS = 1 << 17
 
 
 def check_resamples(n_resamples: Any) -> int:
@@ -135,6 +134,5 @@ class Draws:
         key = np.random.SeedSequence(self.seed, spawn_key=[self.stream]).generate_state(1, "u8")[0]
         slots = np.zeros((2, self.width), np.int32)
         slots[:, : self.n_units] = self._slots()
-        block = min(max(_KERNEL_CELLS // self.width, 1), self.block)
         resamples = np.arange(start, stop, dtype=np.int64)
-        return blocks.run(kernel, resamples, (key, *slots), block=block, grow=4)
+        return blocks.run(kernel, resamples, (key, *slots), block=self.block, grow=1)

@@ -9,9 +9,13 @@ import numpy as np
 from ownrange.kernels import blocks
 from ownrange.kernels import moments as kernels
 from ownrange.resampling import intervals
+from ownrange.resampling.distribution import Distribution
 from ownrange.resampling.draws import Draws
 from ownrange.resampling.samples import Batch
 from ownrange.resampling.statistic import Replicates, Statistic
+
+# Samples in a block, by the most units they have. A call costs about as much as 200 small samples.
+_BLOCKS = ((64, 256), (256, 64), (16_384, 8), (np.inf, 1))
 
 
 def _first_order(x: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
@@ -53,52 +57,53 @@ class Moment(Statistic):
             # The same number as the difference of the means, without its rounding error.
             change = batch.columns[0] - batch.columns[1]
             batch = replace(batch, columns=(change,), units=batch.units[:1], paired=False)
-        rows = self._rows(batch, draws.width)
-        difference = len(batch.columns) > self.variables
-        limits = np.array(self.limits)
+        rows, tallies = self._features(batch, draws.width)
+        common = blocks.place((tallies, np.array(self.limits)))
         # The block depends on the layout alone: other samples cannot change even the rounding.
-        block = 32 if draws.width <= 128 else 8 if draws.width <= 8192 else 1
+        block = next(samples for widest, samples in _BLOCKS if draws.width <= widest)
 
-        def run(kernel: Callable[..., Any], shared: Any, **options: Any) -> Any:
-            settings: dict[str, Any] = {"block": block, "grow": 8} | options
-            return blocks.run(
-                kernel, rows, shared, formula=self.formula, difference=difference, **settings
-            )
+        def run(kernel: Callable[..., Any], *shared: Any, block: int = block) -> Any:
+            shared = (*common, *shared)
+            return blocks.run(kernel, rows, shared, block=block, grow=8, formula=self.formula)
 
-        estimate, jackknife = run(kernels.jackknife, limits)
+        estimate, jackknife = run(kernels.jackknife)
         if method != "studentized":
-            values = draws.map_counts(lambda counts: run(kernels.replicates, (counts, limits)))
+            values = draws.map_counts(lambda counts: run(kernels.replicates, counts))
             acceleration = intervals.acceleration(jackknife[:, : draws.n_units], batch.sizes)
-            return [Replicates(estimate, values, acceleration)]
+            return [Replicates(estimate, Distribution.taking(values), acceleration)]
 
-        stratum, size = _strata(batch.sizes, draws.width)
+        strata = blocks.place(_strata(batch.sizes, draws.width))
+        few = len(batch.sizes) <= kernels.FEW_STRATA
 
         def studentized(counts: np.ndarray) -> Any:
-            shared = (counts, limits, stratum, size)
-            few = len(size) <= kernels.FEW_STRATA
-            return run(kernels.studentized, shared, strata=len(size), block=block if few else 1)
+            return run(kernels.studentized, counts, *strata, block=min(block, 32) if few else 1)
 
         error = studentized(np.ones((1, draws.width), np.uint8))[1][:, 0]
         values, errors = draws.map_counts(studentized)
-        pivots = intervals.Pivots(error, errors, "linear" if difference else self.scale)
+        pivots = intervals.Pivots(error, errors, self.scale if len(tallies) == 1 else "linear")
         return [Replicates(estimate, values, pivots=pivots)]
 
     @np.errstate(all="ignore")
-    def _rows(self, batch: Batch, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each unit's features, (samples, features, width), and each sample's centres."""
-        centres = np.stack([np.median(column, axis=1) for column in batch.columns])
-        parts = []
+    def _features(self, batch: Batch, width: int) -> tuple[Any, list[np.ndarray]]:
+        """The kernels' `rows` and `tallies`."""
+        centres = np.stack([_middle(column) for column in batch.columns])
+        arms, tallies = [], []
         for c in range(0, len(batch.columns), self.variables):
-            x = np.stack(batch.columns[c : c + self.variables])
-            features = self.features(x, centres[c : c + self.variables, :, None])
-            by_value = np.stack([np.ones_like(x[0]), *features], axis=1)
+            arm = slice(c, c + self.variables)
+            by_value = np.stack(self.features(np.stack(batch.columns[arm]), centres[arm, :, None]))
             unit, starts = np.unique(batch.units[c], return_index=True)
             by_unit = np.zeros((*by_value.shape[:2], width))
             by_unit[:, :, unit] = (
                 np.add.reduceat(by_value, starts, axis=2) if batch.clustered else by_value
             )
-            parts.append(by_unit)
-        return np.concatenate(parts, axis=1), centres.T
+            arms.append(list(by_unit))
+            tallies.append(np.bincount(batch.units[c], minlength=width).astype(float))
+        return (arms, centres.T), tallies
+
+
+def _middle(values: np.ndarray) -> np.ndarray:
+    """A centre that no outlier can move."""
+    return np.sort(values)[:, values.shape[1] // 2]
 
 
 def _strata(sizes: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
