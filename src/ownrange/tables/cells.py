@@ -32,6 +32,7 @@ class Cells:
     line: str  # SQL for the number that a row has in the user's editor
     trimmed: bool = True
     stacked: bool = False
+    from_workbook: bool = False
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ownrange.arguments import labels
 from ownrange.tables.cells import STACK_FROM_COLUMNS
 from ownrange.tables.dates import TimeSql
 from ownrange.tables.names import USUAL, fold, listed, quoted, same_unit, split_unit
@@ -188,6 +189,14 @@ class ReadingsFile:
             repeat = original != np.arange(len(values))
             reason[repeat & (reason == 0) & ~np.isnan(values)] = DUPLICATE
         values[reason != 0] = np.nan
+        subjects, strata = found["subjects"], found.get("strata")
+        unmeasured = np.isnan(values)
+        if unmeasured.any():
+            # A row with neither reading nor subject, such as a footer, must not count as a person.
+            blank = subjects == ""
+            subjects[blank] = subjects[np.argmin(blank)]
+        if strata is not None:
+            strata = _tidy_strata(strata, subjects, unmeasured)
         censored = found.get("censored")
         step = self.columns.resolution
         return Readings(
@@ -195,12 +204,12 @@ class ReadingsFile:
             unit=marker.unit,
             index=found["index"],
             values=values,
-            subjects=found["subjects"],
+            subjects=subjects,
             times=found.get("times"),
-            censored=None if censored is None else np.where(np.isnan(values), 0, censored),
+            censored=None if censored is None else np.where(unmeasured, 0, censored),
             exclude=found.get("exclude"),
             resolution=found.get("resolution", None if step is None else fixed_step(step)),
-            strata=found.get("strata"),
+            strata=strata,
             groups=found.get("groups"),
             reason=reason,
             original=original,
@@ -330,6 +339,17 @@ def load_readings(
         if count := sum(int(np.sum(readings.reason == code)) for readings in markers):
             notes.append(f"Left out {count:,} {REASONS[code]} readings.")
     return markers, notes
+
+
+def _tidy_strata(strata: np.ndarray, subjects: np.ndarray, unmeasured: np.ndarray) -> np.ndarray:
+    """`f` and `F` are one stratum, and a row with no reading need not name any."""
+    if unmeasured.any() and not unmeasured.all():
+        known = dict(zip(subjects[~unmeasured], strata[~unmeasured], strict=True))
+        spare = strata[np.argmin(unmeasured)]
+        strata[unmeasured] = [known.get(subject, spare) for subject in subjects[unmeasured]]
+    distinct, codes = labels(strata, "strata")
+    spelling = {label.casefold(): label for label in distinct[::-1]}
+    return np.array([spelling[label.casefold()] for label in distinct], object)[codes]
 
 
 def _originals(found: dict[str, np.ndarray]) -> np.ndarray:

@@ -32,6 +32,7 @@ def load_workbook(space: Workspace, path: Path, source: str, sheet: str | None) 
             f"{source} cannot be read as a workbook ({first_line(error)}): save it again as xlsx"
         ) from None
     cells = load_records(space, _records(chosen, source), source)
+    cells.from_workbook = True
     if len(book.sheet_names) > 1:
         cells.notes.insert(0, f"Read the sheet {chosen.name!r}.")
     return cells

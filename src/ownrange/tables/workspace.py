@@ -70,9 +70,8 @@ def workspace() -> Iterator[Workspace]:
                 database.execute("SET enable_progress_bar = false")
                 yield Workspace(folder, database)
         except RuntimeError as error:
-            # DuckDB wraps the exception that a signal raises during a query.
-            if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
-                raise error.__cause__ from None
+            if str(error) == "Query interrupted":  # DuckDB's word for any signal
+                raise KeyboardInterrupt from None
             raise
         except duckdb.IOException as error:
             raise OSError(first_line(error)) from None

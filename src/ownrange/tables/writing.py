@@ -39,7 +39,7 @@ def check_table_output(
 ) -> None:
     """Refuse a table that cannot be written. Call it before the long work."""
     check_output(path, inputs)
-    if _format(path) == "xlsx" and rows > SHEET_ROWS:
+    if output_format(path) == "xlsx" and rows > SHEET_ROWS:
         raise ValueError(
             f"{path}: a sheet holds {SHEET_ROWS:,} rows, not {rows:,}: write .csv or .parquet"
         )
@@ -66,7 +66,7 @@ def write_query(
     inputs: Iterable[PathLike | None] = (),
 ) -> None:
     """`rows` is the part of the query that follows FROM."""
-    form = _format(path)
+    form = output_format(path)
     with atomic_output(path, inputs) as draft:
         if form == "xlsx":
             _write_workbook(space, outputs, rows, draft, str(path))
@@ -83,7 +83,7 @@ def write_query(
         space.run(f"COPY ({_select(named, rows)}) TO {literal(str(draft))} ({options})")
 
 
-def _format(path: PathLike | None) -> str:
+def output_format(path: PathLike | None) -> str:
     suffix = "" if path is None or to_stdout(path) else Path(path).suffix.lower()
     if suffix not in FORMATS:
         raise ValueError(f"cannot write {path}: end its name in .csv, .tsv, .xlsx or .parquet")

@@ -1,0 +1,142 @@
+"""`ownrange screen`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ownrange.cli import _options as opt
+from ownrange.cli._terminal import progress, say
+
+if TYPE_CHECKING:
+    from ownrange.screening.stability import Stability
+    from ownrange.tables.collecting import Totals
+
+WORKLIST_ROWS = 10
+STABILITY_GROUPS = 200
+STABILITY_YEARS = 8
+
+
+def command(
+    file: opt.File,
+    prior: opt.Priors,
+    output: opt.Output = None,
+    by_subject: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write a row per subject, with next limits."),
+    ] = None,
+    alpha: opt.Alpha = 0.001,
+    side: opt.Side = None,
+    baseline: Annotated[
+        str, typer.Option(metavar="all|unflagged", help="Which earlier readings to judge on.")
+    ] = "all",
+    subject: opt.Subject = None,
+    one_subject: opt.OneSubject = False,
+    time: opt.Time = None,
+    time_unit: opt.TimeUnit = "days",
+    value: opt.Values = None,
+    marker: opt.Marker = None,
+    only: opt.Only = None,
+    unit: opt.Unit = None,
+    by: opt.By = None,
+    exclude: opt.Exclude = None,
+    valid: opt.Valid = None,
+    resolution: opt.Resolution = None,
+    check_scale: Annotated[
+        bool, typer.Option(help="Refuse readings that plainly cannot come from the prior.")
+    ] = True,
+    stability_by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Compare normal scores by this column, not by year."),
+    ] = None,
+    missing: opt.Missing = None,
+    decimal: opt.Decimal = None,
+    date_format: opt.DateFormat = None,
+    sheet: opt.Sheet = None,
+    encoding: opt.Encoding = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
+    ] = None,
+) -> None:
+    """Judge every reading in a file on that subject's earlier readings.
+
+    Writes each input row with its limits, p-value and flag. The summary goes to standard error.
+    """
+    from ownrange import tables
+    from ownrange.screening.screen import checked_alpha
+    from ownrange.tables.cluster import connect
+    from ownrange.tables.collecting import Collector
+    from ownrange.tables.matching import Priors
+    from ownrange.tables.screening import FileScreening, Settings
+
+    settings = Settings(checked_alpha(alpha), side, baseline, time_unit, check_scale)
+    priors = Priors.load(prior)
+    inputs = [Path(file), *priors.paths]
+    tables.check_table_output(output, inputs)
+    if by_subject:
+        tables.check_table_output(by_subject, [*inputs, output])
+    columns = tables.Columns(
+        subject,
+        time,
+        value,
+        marker,
+        unit,
+        exclude,
+        valid,
+        resolution,
+        by,
+        stability_by,
+        one_subject,
+    )
+    dialect = tables.Dialect(sheet, encoding, decimal, date_format, missing)
+
+    with connect(scheduler) as client, tables.open_table(file, dialect) as table:
+        tables.check_table_output(output, rows=table.n_rows)
+        plan = FileScreening(table, priors, columns, settings, only)
+        found = Collector(plan.file, keep_subjects=by_subject is not None)
+        with progress("Screening", plan.file.n_readings) as advance:
+            parts = plan.outcomes(next_limits=bool(by_subject), client=client, progress=advance)
+            for readings, outcome in parts:
+                found.add(readings, outcome)
+        with progress("Writing"):
+            found.write_rows(output, inputs)
+            if by_subject:
+                found.write_subjects(by_subject, inputs)
+
+    say(plan.file.describe(), *plan.file.notes, *found.notes)
+    for name, totals in found.totals.items():
+        names = {"marker": name, "prior": plan.priors[name].name}
+        title = ", ".join(f"{kind} {text!r}" for kind, text in names.items() if text)
+        say(f"\n{title[:1].upper()}{title[1:]}", _summary(totals, stability_by))
+
+
+def _summary(totals: "Totals", stability_by: str | None) -> str:
+    from ownrange.tables.readings import REASONS
+
+    lines = [totals.tally.summary()]
+    counts = totals.tally.statuses
+    if held := [f"{counts[reason]:,} {reason}" for reason in REASONS if counts[reason]]:
+        lines.append(f"Kept in the output, but not counted as tests: {', '.join(held)}.")
+    if totals.stability is not None and len(totals.stability.group):
+        lines += _stability(totals.stability, stability_by)
+    if totals.tally.flags:
+        lines += ["Worklist, strongest first:", totals.flagged_subjects().worklist(WORKLIST_ROWS)]
+    return "\n".join(lines)
+
+
+def _stability(stability: "Stability", column: str | None) -> list[str]:
+    """The groups of the column asked for, or else the latest years that have enough readings."""
+    from ownrange.results import text_table
+
+    table = stability.to_dict()
+    title = "Normal scores should have centre 0 and spread 1:"
+    if column is not None:
+        return [title, text_table(table, STABILITY_GROUPS)]
+    table = {"year": table.pop("group").astype(int), **table}
+    (judged,) = (table["verdict"] != "too few to say").nonzero()
+    earlier, latest = judged[:-STABILITY_YEARS], judged[-STABILITY_YEARS:]
+    lines = [title, text_table({k: v[latest] for k, v in table.items()})] if latest.size else []
+    if earlier.size:
+        fitting = (table["verdict"][earlier] == "as fitted").sum()
+        lines.append(f"Earlier years: {fitting} of {earlier.size} as fitted.")
+    return lines
