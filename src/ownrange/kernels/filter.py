@@ -51,6 +51,7 @@ def update(
     prior: Population,
     sigma: Array,
     reading: Reading,
+    population_sd: Array,
     outliers: bool,
     censoring: bool,
 ) -> Belief:
@@ -59,7 +60,8 @@ def update(
 
     def branch(log_share: Array | float, shift: Array | float, noise: Array) -> tuple[Array, ...]:
         """The log density, and its slope and curvature in the set point's mean."""
-        precision = 1 / (variance + jnp.maximum(noise, reading.rounding))
+        # The noise is never less than rounding alone would give.
+        precision = 1 / (variance + jnp.sqrt(noise**2 + reading.rounding**2))
         root = jnp.sqrt(precision)
         z = (reading.value - belief.mean - shift) * root
         log_phi = -z * z / 2 - LOG_ROOT_2PI
@@ -81,22 +83,22 @@ def update(
             prior.outlier_shift * sigma,
             (prior.outlier_scale * sigma) ** 2,
         )
-        log_wild = _log_wild(prior, reading)
+        span = jnp.where(reading.censored == 0, WILD_SPAN * population_sd, 2.0)
+        log_wild = jnp.log(WILD_RATE / span)
         top = jax.lax.stop_gradient(jnp.maximum(jnp.maximum(log_density, log_rare), log_wild))
         usual, rare, wild = (jnp.exp(log - top) for log in (log_density, log_rare, log_wild))
         total = usual + rare + wild
         second = usual * (curvature - slope**2) + rare * (rare_curvature - rare_slope**2)
         slope = (usual * slope + rare * rare_slope) / total
-        log_density, curvature = top + jnp.log(total), second / total + slope**2
+        log_density, curvature = top + jnp.log(total / (1 + WILD_RATE)), second / total + slope**2
     shrunk = variance * jnp.maximum(1 - variance * curvature, 1e-12)
     return Belief(belief.log_weight + log_density, belief.mean + variance * slope, shrunk)
 
 
-def _log_wild(prior: Population, reading: Reading) -> Array:
+def _population_sd(prior: Population) -> Array:
     weight = jnp.exp(prior.log_weight)
     between = weight @ (prior.sd**2 + (prior.mean - weight @ prior.mean) ** 2)
-    span = WILD_SPAN * jnp.sqrt(between + jnp.exp(2 * prior.log_spread))
-    return jnp.log(WILD_RATE / jnp.where(reading.censored == 0, span, 2.0))
+    return jnp.sqrt(between + jnp.exp(2 * prior.log_spread))
 
 
 def track(
@@ -118,7 +120,7 @@ def track(
         fresh = initial(prior, -z * z / 2)
         belief = jax.tree.map(lambda a, b: jnp.where(reading.first, a, b), fresh, belief)
         sigma = jnp.exp(prior.log_spread + prior.spread_sd * z)
-        belief = update(belief, prior, sigma, reading, outliers, censoring)
+        belief = update(belief, prior, sigma, reading, _population_sd(prior), outliers, censoring)
         belief = belief._replace(log_weight=belief.log_weight - belief.log_weight.max())
         if refine == 1:
             return belief, (belief, z)

@@ -71,7 +71,8 @@ class Bayes:
     ) -> Answer:
         size, sides = len(questions.n), SIDE_RANGES[side]
         tables = None
-        if self.tabulate and self.by_subject is None and self.prior.family == "normal-cv" and size:
+        smooth = self.prior.family == "normal-cv" and not self.prior.pairs
+        if self.tabulate and self.by_subject is None and smooth and size:
             tables = tables_for(self.prior, float(level))
             tables.extend(int(questions.n.max()))
         levels = np.broadcast_to(np.reshape(level, (-1, 1)), (size, 2))
@@ -103,6 +104,10 @@ class Bayes:
             with np.errstate(divide="ignore"):
                 points = np.log(np.maximum(points, 0))
         query = Query(points, levels)
+        if prior.pairs:
+            if known.censored.any():
+                raise ValueError("a prior of raw pairs cannot take censored readings")
+            return quadrature.judge_pairs(prior.pairs, known.moments, query, sides)
         shared = prior.population()
 
         def priors(subject: np.ndarray) -> Population:

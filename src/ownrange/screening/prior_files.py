@@ -20,6 +20,7 @@ AnyPrior = Prior | StratifiedPrior
 PriorSource = AnyPrior | str | os.PathLike[str]
 
 _TEXT_KEYS = ("name", "marker", "unit", "source", "family", "side")
+_TERMS = ("drift", "outliers", "pairs")
 
 
 def load_prior(source: PriorSource) -> AnyPrior:
@@ -129,7 +130,7 @@ def _any_prior(table: Any) -> AnyPrior:
 
 
 def _prior(table: Any) -> Prior:
-    _keys(table, "the prior", ["family", "set_point", "within"], [*_TEXT_KEYS, "drift", "outliers"])
+    _keys(table, "the prior", ["family", "set_point", "within"], [*_TEXT_KEYS, *_TERMS])
     groups = table["set_point"] if isinstance(table["set_point"], list) else [table["set_point"]]
     within = _keys(table["within"], "[within]", ["geometric_mean"], ["geometric_sd"])
     terms: dict[str, Any] = {}
@@ -138,6 +139,13 @@ def _prior(table: Any) -> Prior:
     if "outliers" in table:
         given = _keys(table["outliers"], "[outliers]", ["rate", "scale"], ["shift"])
         terms["outliers"] = Outliers(**given)
+    if "pairs" in table:
+        pairs = table["pairs"]
+        if not isinstance(pairs, list) or any(
+            not isinstance(p, list) or len(p) != 2 for p in pairs
+        ):
+            raise ValueError("pairs must be a list of [mean, CV]")
+        terms["pairs"] = tuple(map(tuple, pairs))
     return Prior(
         components=tuple(_component(group, table["family"]) for group in groups),
         within=within["geometric_mean"],
@@ -192,6 +200,8 @@ def _lines(prior: AnyPrior, prefix: str) -> list[str]:
         return ["", header, *(f"{k} = {float(v)!r}" for k, v in zip(names, values, strict=True))]
 
     lines += [f"{key} = {_quoted(getattr(prior, key))}" for key in _TEXT_KEYS]
+    if prior.pairs:
+        lines += ["pairs = [", *(f"  [{mean!r}, {cv!r}]," for mean, cv in prior.pairs), "]"]
     for part_values in prior.components:
         names = ["weight", *_set_point_keys(prior.family)]
         lines += section(f"[[{prefix}set_point]]", names, part_values)

@@ -16,13 +16,13 @@ from ownrange.results import Result
 FAMILIES = ("normal-cv", "normal", "lognormal")
 SIDES = ("upper", "lower", "both")
 DAYS_PER_YEAR = 365.25
-MOST_COMPONENTS = 200
+MOST_COMPONENTS = 32
 # The quadrature's accuracy is tested up to these widths.
 LARGEST_WITHIN_GSD = 3.0
 
 
 class Component(NamedTuple):
-    """A group of set points: mean and SD for `normal`, geometric mean and geometric SD otherwise."""
+    """A group of set points: their mean and SD for `normal`, and otherwise the geometric ones."""
 
     weight: float
     centre: float
@@ -78,6 +78,7 @@ class Prior(_Saved):
     marker: str = ""
     unit: str = ""
     source: str = ""
+    pairs: tuple[tuple[float, float], ...] = ()  # (μ, CV) that replace the smooth prior, for study
     fit: Any = field(default=None, compare=False)  # the `FitReport` of a prior just fitted
 
     def __post_init__(self) -> None:
@@ -108,6 +109,10 @@ class Prior(_Saved):
         _check(self.within_gsd, name, 1, LARGEST_WITHIN_GSD, bottom=True, top=True)
         if self.family == "normal-cv" and (self.drift or self.outliers):
             raise ValueError("drift and outliers need the family normal or lognormal")
+        if self.pairs and self.family != "normal-cv":
+            raise ValueError("pairs need the family normal-cv")
+        for number in (number for pair in self.pairs for number in pair):
+            _check(number, "each mean and CV in pairs", 0)
         if self.drift:
             _check(self.drift.per_year, "drift per year", 0)
             _check(self.drift.typical_gap, "the typical gap in days", 0)

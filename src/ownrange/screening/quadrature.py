@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from ownrange.kernels import blocks, normal, normal_cv
+from ownrange.kernels import blocks, normal, normal_cv, pairs
 from ownrange.kernels.normal import Moments
 from ownrange.kernels.normal_cv import Bounds
 from ownrange.kernels.population import Population
-from ownrange.kernels.tails import Answer, Query, Settings
+from ownrange.kernels.tails import Answer, Mixture, Query, Settings
 
 # Leaving out posterior mass below exp(-20) keeps tails of 1e-6 within 1%. Rows with a smaller
 # tail or level than FAR_TAIL are done again on a wider window.
@@ -81,6 +81,14 @@ def judge_first(prior: Population, query: Query, sides: range) -> Answer:
 
     answer = distinct(query.points, range(0))
     return answer._replace(limits=distinct(query.levels, sides).limits) if sides else answer
+
+
+def judge_pairs(listed: Any, baseline: Moments, query: Query, sides: range) -> Answer:
+    size = blocks.bucket(len(listed), 128)
+    mean, cv = np.resize(listed, (size, 2)).T
+    mixture = Mixture(np.where(np.arange(size) < len(listed), 0, -np.inf), mean, mean * cv)
+    shared = mixture, settings(sides)
+    return blocks.run(pairs.judge, (baseline, query), shared, block=max(65_536 // size, 1))
 
 
 def _to_depth(

@@ -1,5 +1,7 @@
 """Arithmetic on arrays that hold subjects end to end, each subject's rows together."""
 
+from itertools import pairwise
+
 import numpy as np
 
 
@@ -62,16 +64,24 @@ def chunks(group: np.ndarray, size: int) -> list[slice]:
     """Slices of about `size` rows that never split a group. `group` is sorted."""
     cuts = np.unique(np.searchsorted(group, group[size::size]))
     edges = [0, *cuts[cuts > 0].tolist(), len(group)]
-    return [slice(a, b) for a, b in zip(edges, edges[1:], strict=False) if a < b]
+    return [slice(a, b) for a, b in pairwise(edges) if a < b]
 
 
-def lanes(group: np.ndarray, longest: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Pack groups of at most `longest` rows end to end into lanes of `width` slots.
+def lanes(group: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Pack whole groups, none longer than `width`, end to end into lanes of that many slots.
 
-    Returns the row in each slot as [lanes, width], and whether the slot is used. A spare slot
-    repeats its lane's first row.
+    Returns the row in each slot as [lanes, width], where a spare slot holds row 0, and each row's
+    slot in the flattened lanes.
     """
-    lane = start_index(starts(group)) // (width - longest + 1)
-    begin = np.flatnonzero(starts(lane))
-    used = np.arange(width) < np.diff(begin, append=len(group))[:, None]
-    return begin[:, None] + np.where(used, np.arange(width), 0), used
+    first = starts(group)
+    length = np.diff(np.flatnonzero(first), append=len(group))
+    begin, used = np.empty_like(length), 0
+    for size in np.unique(length):
+        these = np.flatnonzero(length == size)
+        lane, place = np.divmod(np.arange(len(these)), width // size)
+        begin[these] = (used + lane) * width + place * size
+        used += lane[-1] + 1
+    slot = np.repeat(begin, length) + positions(group)
+    index = np.zeros(used * width, int)
+    index[slot] = np.arange(len(group))
+    return index.reshape(used, width), slot

@@ -15,8 +15,8 @@ from ownrange.screening import quadrature, segments
 from ownrange.screening.baselines import Baselines
 from ownrange.screening.priors import Prior
 
-LANE = 256  # readings
-MOST_COARSE = 64
+MOST_COARSE = 64  # readings of one subject on the usual nodes
+LANE = 256  # readings in one stretch of a long series
 REFINE = 16  # nodes in σ for a long series, as a multiple of the usual
 
 Priors = Callable[[np.ndarray], Population]
@@ -44,7 +44,7 @@ def judge_tracked(
     answer = Answer(np.empty((len(n), 2)), np.empty((len(n), 2)), np.empty(len(n)))
     terms = {"outliers": bool(prior.outliers), "censoring": bool(known.readings.censored.any())}
 
-    # After n readings log σ is known to 1/√(2n). The nodes must be no further apart than 1.3 of that.
+    # After n readings log σ is known to 1/√(2n). Nodes may be 1.3 times that apart.
     spacing = np.log(prior.within_gsd) * np.ptp(Z_RANGE) / (NODES - 1)
     most = int(min(0.85 / max(spacing, 1e-3) ** 2, MOST_COARSE))
     batches = (
@@ -86,13 +86,13 @@ def _short(
     subject = known.readings.subject
     wanted = np.isin(subject, subject[last[these]]) & (segments.positions(subject) < most)
     needed = np.flatnonzero(wanted)
-    index, used = segments.lanes(subject[needed], most, LANE)
-    slot = np.flatnonzero(used)[np.searchsorted(needed, last[these])]
+    index, slot = segments.lanes(subject[needed], MOST_COARSE)
+    slot = slot[np.searchsorted(needed, last[these])]
     population = priors(subject[needed[index]])
     rows = (population, quadrature.take(as_readings(known), needed[index]), _blank(population, 1))
-    block = quadrature.block_size(population, 8)
+    block = quadrature.block_size(population, 16)
     beliefs, _ = blocks.run(kalman.track, rows, block=block, grow=8, refine=1, **terms)
-    yield these, quadrature.take(beliefs, np.divmod(slot, LANE))
+    yield these, quadrature.take(beliefs, np.divmod(slot, MOST_COARSE))
 
 
 def _long(

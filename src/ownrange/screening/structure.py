@@ -1,0 +1,115 @@
+"""A model's form, and the unconstrained parameters that an optimiser moves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ownrange.kernels.population import Population
+from ownrange.screening.priors import (
+    DAYS_PER_YEAR,
+    LARGEST_WITHIN_GSD,
+    Component,
+    Drift,
+    Outliers,
+    Prior,
+)
+
+# The ranges of the parameters that have two ends.
+_SPREAD_SD = (0.02, float(np.log(LARGEST_WITHIN_GSD)))
+_OUTLIER_RATE = (1e-4, 0.25)
+_OUTLIER_SCALE = (1.5, 20.0)
+_NARROWEST = 0.02  # component, in population SDs
+_PENALTY_SD = 3.0
+
+
+@dataclass(frozen=True)
+class Structure:
+    """`origin` and `scale` are the readings' centre and SD on the scale of the set points.
+
+    θ holds the components' log odds against the first, their means and their log SDs; then two
+    numbers for the spread; then one for drift and three for outliers, where present.
+    """
+
+    family: str
+    components: int
+    drift: bool
+    outliers: bool
+    origin: float
+    scale: float
+    typical_gap: float = 90.0
+
+    @property
+    def size(self) -> int:
+        return 3 * self.components + 1 + self.drift + 3 * self.outliers
+
+    def describe(self) -> str:
+        parts = [self.family, f"{self.components} component{'s' * (self.components > 1)}"]
+        return ", ".join(parts + ["drift"] * self.drift + ["outliers"] * self.outliers)
+
+    def population(self, theta: np.ndarray) -> Population:
+        """θ may have leading axes. It may also be complex, which is how `jacobian` works."""
+        k = self.components
+        odds, mean, log_sd, rest = np.split(theta, [k - 1, 2 * k - 1, 3 * k - 1], axis=-1)
+        zero = np.zeros_like(theta[..., 0])
+        odds = np.concatenate([zero[..., None], odds], axis=-1)
+        outliers: Any = (zero, zero + 1, zero)
+        if self.outliers:
+            rate, scale, shift = np.moveaxis(rest[..., -3:], -1, 0)
+            outliers = _within(rate - 2, _OUTLIER_RATE), _within(scale - 2, _OUTLIER_SCALE), shift
+        return Population(
+            odds - np.log(np.exp(odds).sum(axis=-1, keepdims=True)),
+            self.origin + self.scale * mean,
+            self.scale * (_NARROWEST + np.exp(log_sd)),
+            rest[..., 0] + np.log(self.scale) - 1,
+            _within(rest[..., 1] - 1, _SPREAD_SD),
+            np.exp(rest[..., 2] - 3) / self.typical_gap if self.drift else zero,
+            *outliers,
+        )
+
+    def jacobian(self, theta: np.ndarray) -> Population:
+        """Each field's derivative in each θ, on a leading axis, by complex steps."""
+        stepped = self.population(theta + 1e-30j * np.eye(self.size))
+        return Population(*(field.imag * 1e30 for field in stepped))
+
+    def start(self, weight: Any, mean: Any, sd: Any, spread: float) -> np.ndarray:
+        """θ for these components and this typical spread, with ordinary values for the rest."""
+        log_sd = np.log(np.maximum(sd / self.scale - _NARROWEST, _NARROWEST))
+        known = np.log(weight[1:] / weight[0]), (mean - self.origin) / self.scale, log_sd
+        theta = np.concatenate([*known, [np.log(spread / self.scale) + 1]])
+        return np.pad(theta, (0, self.size - len(theta)))
+
+    def penalty(self) -> np.ndarray:
+        """The precision of a weak pull of each θ toward zero, which is an ordinary value.
+
+        It keeps the optimum finite when the data prefer a boundary, such as one σ for all. It
+        weighs less than one subject.
+        """
+        return np.full(self.size, _PENALTY_SD**-2)
+
+    def prior(self, theta: np.ndarray, **labels: Any) -> Prior:
+        """The components stay in θ's order."""
+        p = self.population(theta)
+        centre, width = (p.mean, p.sd) if self.family == "normal" else np.exp([p.mean, p.sd])
+        groups = np.column_stack([np.exp(p.log_weight), centre, width]).tolist()
+        return Prior(
+            self.family,
+            tuple(Component(*group) for group in groups),
+            float(np.exp(p.log_spread)),
+            min(float(np.exp(p.spread_sd)), LARGEST_WITHIN_GSD),
+            Drift(float(p.drift) * DAYS_PER_YEAR, self.typical_gap) if self.drift else None,
+            Outliers(*map(float, p[-3:])) if self.outliers else None,
+            **labels,
+        )
+
+    def ordered(self, theta: np.ndarray) -> np.ndarray:
+        """The same prior, with its components in increasing order of their means."""
+        k = self.components
+        table = np.append(0.0, theta[: 3 * k - 1]).reshape(3, k)
+        table = table[:, np.argsort(table[1])]
+        table[0] -= table[0, 0]
+        return np.append(table.ravel()[1:], theta[3 * k - 1 :])
+
+
+def _within(x: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
+    return ends[0] + (ends[1] - ends[0]) / (1 + np.exp(-x))
