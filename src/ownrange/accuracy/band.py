@@ -62,10 +62,10 @@ def curve_band(
 def _whole_curve(
     curve: "Curve", n_resamples: int, confidence: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Campbell's band of fixed width, on axes where the sampling error is about even.
+    """A band after Campbell's, on axes where the sampling error is about even.
 
-    On √n·arcsin√p a proportion's error is the same everywhere. The curve is moved up and left, and
-    down and right, by the distance that holds the stated share of the resampled curves.
+    On √n·arcsin√p a proportion's standard error is 1/2 everywhere. The curve is moved up and left,
+    and down and right, by as many standard errors as hold the stated share of resampled curves.
     """
     roots = np.sqrt(curve.study.subjects[::-1])[:, None]
 
@@ -76,18 +76,31 @@ def _whole_curve(
 
     x, y = stabilised(curve.vertices)
 
-    def distance(vertices: Vertices) -> float:
+    def displacement(vertices: Vertices) -> np.ndarray:
         u, v = stabilised(vertices)
-        return np.abs(np.interp(x + y, u + v, v - u) - (y - x)).max() / 2
+        return (np.interp(x + y, u + v, v - u) - (y - x)) / 2
 
-    distances = curve.resampled(distance, n_resamples, seed)
+    moves = curve.resampled(displacement, n_resamples, seed)
+    moves = moves[:, ~np.isnan(moves[0])]
+    # Two independent proportions move the curve by at least 1/√8, at a slope of 1.
+    error = np.maximum(moves.std(axis=1), 8**-0.5)
+    reach = error * np.quantile(np.abs(moves / error[:, None]).max(axis=0), confidence)
     # Resamples stand still where the curve lies on an edge. There none of n rows was positive,
-    # which bounds the rate by −log(α)/n, or by √−log(α) on these axes.
-    reach = max(np.nanquantile(distances, confidence), np.sqrt(-np.log(1 - confidence)))
+    # which bounds the rate by −log(α/2)/n, or by its root on these axes.
+    inside = np.min([x, y, *(roots * np.pi / 2 - [x, y])], axis=0)
+    reach = np.maximum(reach, np.sqrt(-np.log((1 - confidence) / 2)) - inside)
 
-    def moved(shift: float) -> np.ndarray:
-        angles = np.stack([x - shift, y + shift]) / roots
-        fpf, tpf = np.sin(angles.clip(0, np.pi / 2)) ** 2
-        return np.interp(_FPF, fpf, tpf, left=0.0, right=1.0)
+    def moved(shift: np.ndarray) -> np.ndarray:
+        return np.sin((np.stack([x - shift, y + shift]) / roots).clip(0, np.pi / 2)) ** 2
 
-    return moved(-reach), moved(reach)
+    # Where the reach varies, an edge of the band may double back: keep its outer envelope.
+    lower_fpf, lower_tpf = moved(-reach)
+    upper_fpf, upper_tpf = moved(reach)
+    low = np.interp(_FPF, np.maximum.accumulate(lower_fpf), _least_ahead(lower_tpf), left=0.0)
+    return low, np.interp(
+        _FPF, _least_ahead(upper_fpf), np.maximum.accumulate(upper_tpf), right=1.0
+    )
+
+
+def _least_ahead(values: np.ndarray) -> np.ndarray:
+    return np.minimum.accumulate(values[::-1])[::-1]

@@ -17,6 +17,7 @@ from ownrange.resampling import draws
 from ownrange.results import Result, text_table
 
 MOST_TESTS = 30
+_NULL_SAMPLES = 199
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -120,7 +121,7 @@ def latent_class(
     if size > 3:
         # Repeated ratings of a subject could inflate G² by as much as their number.
         copies = 1 if clusters is None else total / len(labels(clusters, "clusters")[0])
-        null = mixture.null_g_squared(best, start, total, min(n_resamples, 199), random)
+        null = mixture.null_g_squared(best, start, total, _NULL_SAMPLES, random)
         p_value = (1 + np.sum(null >= g_squared / copies)) / (1 + len(null))
     return LatentClass(
         tests=names,

@@ -119,7 +119,9 @@ def plan_roc_point(
         return [cases + controls / k for cases, controls in points]
 
     test = f"ROC({fpf:g}) > {min_tpf:g}, one-sided"
-    return _solve(test, tpf - min_tpf, variances, 1, power, n_cases, n_controls, ratio, alpha)
+    effect = tpf - min_tpf
+    # A TPF moves in steps of one case, and the continuity correction costs about 1 / effect cases.
+    return _solve(test, effect, variances, 1, power, n_cases, n_controls, ratio, alpha, 1 / effect)
 
 
 def plan_auc(
@@ -132,15 +134,26 @@ def plan_auc(
     ratio: float = 1.0,
     alpha: float = 0.05,
 ) -> Plan:
-    """To show that an AUC differs from `null`, two-sided, with Obuchowski's binormal variance."""
+    """To show that an AUC differs from `null`, two-sided.
 
-    def variances(k: float) -> list[float]:
-        a = 1.414 * special.ndtri([null, auc])  # √2, rounded as in the published formula
+    Obuchowski's variance allows for ordinal ratings, but near 1/2 it is below the exact variance
+    of a continuous binormal marker. The plan is the more demanding of the two.
+    """
+    aucs = np.array([probability(null, "null"), probability(auc, "auc")])
+
+    def obuchowski(k: float) -> list[float]:
+        a = 1.414 * special.ndtri(aucs)  # √2, rounded as in the published formula
         return list(0.0099 * np.exp(-(a**2) / 2) * (5 * a**2 + 8 + (a**2 + 8) / k))
 
-    effect = probability(auc, "auc") - probability(null, "null")
+    def exact(k: float) -> list[float]:
+        return list(np.diag(_binormal_covariance(aucs, 0.0)) * (1 + 1 / k))
+
     test = f"AUC ≠ {null:g}, two-sided"
-    return _solve(test, effect, variances, 2, power, n_cases, n_controls, ratio, alpha)
+    plans = [
+        _solve(test, auc - null, variances, 2, power, n_cases, n_controls, ratio, alpha)
+        for variances in (obuchowski, exact)
+    ]
+    return max(plans, key=lambda plan: (plan.cases, -plan.power))
 
 
 def plan_paired_auc(
@@ -261,8 +274,9 @@ def _solve(
     n_controls: Any,
     ratio: float,
     alpha: float,
+    extra: float = 0.0,
 ) -> Plan:
-    """√cases·|effect| = z_α·σ₀ + z_β·σ₁. `variances(ratio)` gives σ₀² and σ₁² for one case."""
+    """√(cases − extra)·|effect| = z_α·σ₀ + z_β·σ₁, where `variances(ratio)` gives σ₀² and σ₁²."""
     if effect == 0:
         raise ValueError("there is no difference to detect: the two values are equal")
     z_alpha = -special.ndtri(probability(alpha, "alpha") / sides)
@@ -276,7 +290,11 @@ def _solve(
     null, alternative = np.sqrt(variances(ratio))
     if power is None:
         cases = float(count(n_cases, "n_cases"))
-        power = special.ndtr((np.sqrt(cases) * abs(effect) - z_alpha * null) / alternative)
+        power = special.ndtr(
+            (np.sqrt(max(cases - extra, 0)) * abs(effect) - z_alpha * null) / alternative
+        )
     else:
-        cases = float((z_alpha * null + special.ndtri(power) * alternative) ** 2 / effect**2)
+        cases = extra + float(
+            (z_alpha * null + special.ndtri(power) * alternative) ** 2 / effect**2
+        )
     return Plan(test, cases, cases * ratio, float(power), alpha)
