@@ -39,13 +39,14 @@ def labels(values: Any, name: str, length: int | None = None) -> tuple[np.ndarra
         raise ValueError(f"{name} must be one column of labels, not an array of {array.shape}")
     if length is not None and len(array) != length:
         raise ValueError(f"{name} has {len(array)} entries for {length} rows: they must match")
-    gaps = np.flatnonzero(missing(array))
-    if gaps.size:
-        raise ValueError(f"{name} is missing at index {gaps[0]}: every row needs a label")
+    seen = np.fromiter(set(array), object) if array.dtype.kind == "O" else array
+    if missing(seen).any():
+        gap = np.flatnonzero(missing(array))[0]
+        raise ValueError(f"{name} is missing at index {gap}: every row needs a label")
     if array.dtype.kind != "O":
         return np.unique(array, return_inverse=True)
     try:
-        distinct = sorted(set(array))
+        distinct = sorted(seen)
     except TypeError:
         raise ValueError(f"{name} mixes text and numbers: give labels of one type") from None
     index = {label: i for i, label in enumerate(distinct)}

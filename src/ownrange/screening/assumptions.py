@@ -35,11 +35,13 @@ class Assumptions(Result):
 
     def summary(self) -> str:
         return "\n".join(
-            f"{check}: "
-            + (f"{statistic:.2f} (p = {p:.2g}, {n:,} subjects). " if p == p else "")
-            + said
+            f"{check}: " + (f"{statistic:.2f} ({_p(p)}, {n:,} subjects). " if p == p else "") + said
             for check, n, statistic, p, said in zip(*self.to_dict().values(), strict=True)
         )
+
+
+def _p(p: float) -> str:
+    return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
 
 
 def check_assumptions(
@@ -50,7 +52,7 @@ def check_assumptions(
     family: str = "normal-cv",
     **columns: Any,
 ) -> Assumptions:
-    """Check a cohort against the paper's model. `columns` are `exclude`, `censored`, `time_unit`."""
+    """Check a cohort against the paper's model. `columns` are as for `screen`."""
     arguments.choice(family, "family", FAMILIES)
     return check_readings(lay_out(values, subjects, times, **columns).readings, family)
 

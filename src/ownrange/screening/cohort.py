@@ -69,9 +69,13 @@ class Cohort:
     readings: Readings
     labels: np.ndarray  # the subjects, sorted
     shape: tuple[int, ...]  # of the caller's values
-    timed: bool
+    time_unit: str  # of the caller's times: "dates", a name in TIME_UNITS, or "" for none
     strata: np.ndarray | None  # the strata's labels, sorted
     stratum: np.ndarray | None  # each subject's index into them
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.time_unit)
 
 
 def lay_out(
@@ -104,8 +108,11 @@ def lay_out(
 
     row = np.arange(size)
     time = day = row.astype(float)
+    kind = ""
     if times is not None:
+        times = _as_times(times)
         time, day = (_fitted(column, "times", shape) for column in days(times, time_unit))
+        kind = {"M": "dates", "m": "days"}.get(times.dtype.kind, time_unit)
     step = _fitted(arguments.numbers(resolution, "resolution"), "resolution", shape, scalar=True)
     if resolution is not None and ((step < 0) | np.isinf(step)).any():
         raise ValueError("resolution must be the rounding step, 0 for exact values, or NaN")
@@ -116,18 +123,13 @@ def lay_out(
     same = subject[1:] == subject[:-1]
     if not ((subject[1:] > subject[:-1]) | (same & (time[1:] >= time[:-1]))).all():
         readings = readings.take(np.lexsort((time, subject)))
-    return Cohort(readings, labels, shape, times is not None, strata_labels, stratum)
+    return Cohort(readings, labels, shape, kind, strata_labels, stratum)
 
 
 def days(times: Any, time_unit: str = "days") -> tuple[np.ndarray, np.ndarray]:
     """Each time in days, and a number that is equal for times of one day."""
     unit = TIME_UNITS[arguments.choice(time_unit, "time_unit", TIME_UNITS)]
-    zone = getattr(getattr(times, "dtype", None), "time_zone", None)  # Polars
-    if zone or getattr(getattr(times, "type", None), "tz", None):  # Arrow
-        times = list(times) if zone else times.to_pylist()  # NumPy would move them to UTC
-    array = np.asarray(times)
-    if array.dtype.kind in "OUS":
-        array = _dates_or_numbers(array)
+    array = _as_times(times)
     if array.dtype.kind == "M":
         array = array.astype("datetime64[us]") - np.datetime64(0, "us")
         time = array / np.timedelta64(1, "D")
@@ -139,7 +141,14 @@ def days(times: Any, time_unit: str = "days") -> tuple[np.ndarray, np.ndarray]:
     return time, time
 
 
-def _dates_or_numbers(array: np.ndarray) -> np.ndarray:
+def _as_times(times: Any) -> np.ndarray:
+    """An array of numbers, dates or durations."""
+    zone = getattr(getattr(times, "dtype", None), "time_zone", None)  # Polars
+    if zone or getattr(getattr(times, "type", None), "tz", None):  # Arrow
+        times = list(times) if zone else times.to_pylist()  # NumPy would move them to UTC
+    array = np.asarray(times)
+    if array.dtype.kind not in "OUS":
+        return array
     try:
         return arguments.numbers(array, "times")
     except ValueError:

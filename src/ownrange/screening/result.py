@@ -99,6 +99,8 @@ class Screening(Result):
     prior: AnyPrior
     alpha: float
     side: str
+    baseline: str
+    method: str
     cohort: Cohort  # the input, sorted by subject and time
     _parts: tuple[Part, ...]
     _status_codes: np.ndarray

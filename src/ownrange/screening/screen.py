@@ -148,6 +148,8 @@ def _assemble(
         prior=prior,
         alpha=options.alpha,
         side=options.side,
+        baseline=options.baseline,
+        method=options.method,
         cohort=cohort,
         _parts=parts,
         _status_codes=status,
