@@ -1,0 +1,83 @@
+"""`ownrange simulate`"""
+
+from typing import Annotated, Any
+
+import typer
+
+from ownrange.cli import _options as opt
+from ownrange.cli._terminal import say
+
+
+def command(
+    prior: Annotated[str, typer.Option("--prior", metavar="PRIOR", help="te-male, or a file.")],
+    output: opt.Output = None,
+    subjects: Annotated[int, typer.Option("--subjects", "--n-subjects", help="How many.")] = 1000,
+    readings: Annotated[int, typer.Option("--readings", "--n-readings", help="Of each.")] = 20,
+    gap: Annotated[int, typer.Option(metavar="DAYS", help="Between a subject's readings.")] = 30,
+    marker: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which, if the file has several priors.")
+    ] = None,
+    stratum: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Which, if the prior has strata.")
+    ] = None,
+    doping: Annotated[
+        str | None, typer.Option(metavar="spike|step|ramp", help="Dope some of the subjects.")
+    ] = None,
+    size: Annotated[float | None, typer.Option(help="Of the doping's effect. Default: 3.")] = None,
+    size_unit: Annotated[
+        str | None,
+        typer.Option(metavar="factor|sd", help="A factor (the default), or the subject's own SD."),
+    ] = None,
+    prevalence: Annotated[
+        float | None, typer.Option(help="The share of subjects who dope. Default: 0.05.")
+    ] = None,
+    onset: Annotated[
+        int | None, typer.Option(help="Clean readings before the doping. Default: at random.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same cohort.")] = 0,
+) -> None:
+    """Draw a simulated cohort from a prior, as a table that the other commands read.
+
+    With --doping, the column `exposed` tells which readings were altered.
+    """
+    import numpy as np
+
+    from ownrange import arguments, tables
+    from ownrange.screening.doping import Doping
+    from ownrange.screening.prior_files import load_priors
+    from ownrange.screening.priors import StratifiedPrior
+    from ownrange.screening.simulation import MOST_READINGS, simulate
+
+    effect = {"size": size, "unit": size_unit, "prevalence": prevalence, "onset": onset}
+    given: dict[str, Any] = {name: value for name, value in effect.items() if value is not None}
+    if given and doping is None:
+        raise ValueError("--size, --size-unit, --prevalence and --onset need --doping: give it too")
+    rows = arguments.count(subjects, "--subjects") * arguments.count(readings, "--readings")
+    arguments.count(rows, "the number of readings", most=MOST_READINGS)
+    tables.check_table_output(output, [prior], rows)
+    offered = load_priors(prior)
+    if marker is not None or len(offered) > 1:
+        model = offered[arguments.choice(marker, "--marker", offered)]
+    else:
+        (model,) = offered.values()
+
+    day = np.arange(readings) * arguments.count(gap, "--gap", most=100_000)
+    options: dict[str, Any] = {"times": day, "stratum": stratum}
+    if doping is None:
+        drawn = {"value": simulate(model, subjects, readings, seed, **options)}
+        summary = f"Simulated: {subjects:,} clean subjects × {readings:,} readings."
+    else:
+        cohort = simulate(
+            model, subjects, readings, seed, doping=Doping(doping, **given), **options
+        )
+        drawn, summary = {"value": cohort.values, "exposed": cohort.exposed}, cohort.summary()
+
+    # The labels say that the data are simulated wherever the file may travel.
+    width = len(str(subjects))
+    labels = np.array([f"sim-{i:0{width}}" for i in range(1, subjects + 1)], object)
+    columns = {"subject": np.repeat(labels, readings), "day": np.tile(day, subjects)}
+    if isinstance(model, StratifiedPrior):
+        columns[model.by or "stratum"] = np.full(rows, stratum, object)
+    columns |= {name: matrix.ravel() for name, matrix in drawn.items()}
+    tables.write_columns(columns, output, [prior])
+    say(summary)

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+import ownrange as own
+from ownrange.screening.doping import Doping
+
+
+@pytest.mark.parametrize(
+    ("kind", "factors"),
+    [("spike", [1, 1, 8, 1, 1]), ("step", [1, 1, 8, 8, 8]), ("ramp", [1, 1, 2, 4, 8])],
+)
+def test_each_kind_has_its_shape_and_the_truth_is_returned(kind, factors):
+    cohort = own.simulate("te-male", 200, 5, 3, doping=Doping(kind, 8, 0.1, onset=2))
+    assert np.array_equal(cohort.clean, own.simulate("te-male", 200, 5, 3))
+    assert cohort.doped.sum() == 20
+    np.testing.assert_allclose((cohort.values / cohort.clean)[cohort.doped], [factors] * 20)
+    assert np.array_equal(cohort.exposed, cohort.values != cohort.clean)
+    assert {len(column) for column in cohort.to_dict().values()} == {1000}
+    assert "Simulated" in repr(cohort)
+
+
+@pytest.mark.parametrize("family", ["normal-cv", "normal", "lognormal"])
+def test_a_size_in_sd_is_the_subjects_own(family):
+    prior = own.Prior.from_cvs(50, 0.05, 0.2, family=family)
+    cohort = own.simulate(prior, 30, 4000, doping=Doping("step", -2, 1, unit="sd", onset=0))
+    scale = np.log if family == "lognormal" else np.asarray
+    shift = (scale(cohort.values) - scale(cohort.clean)).mean(axis=1)
+    np.testing.assert_allclose(shift / scale(cohort.clean).std(axis=1), -2, rtol=0.05)
+
+
+def test_a_random_onset_leaves_the_first_reading_clean():
+    cohort = own.simulate("te-male", 500, 4, doping=Doping(prevalence=1))
+    assert set(cohort.exposed.argmax(axis=1)) == {1, 2, 3}
+    assert own.simulate("te-male", 9, 1, doping=Doping(prevalence=1)).exposed.all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kind": "wave"}, "spike, step, ramp"),
+        ({"size": 0}, "factor"),
+        ({"size": np.nan}, "finite"),
+        ({"prevalence": 5}, "0.05 for 5%"),
+        ({"onset": 20}, "0 to 19"),
+    ],
+)
+def test_bad_doping_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        own.simulate("te-male", 10, 20, doping=Doping(**options))
