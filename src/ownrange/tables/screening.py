@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from ownrange.tables.matching import Priors, strata_of
 from ownrange.tables.names import quoted
 from ownrange.tables.readings import DUPLICATE, REASONS, Readings, ReadingsFile
 from ownrange.tables.roles import Columns
-from ownrange.tables.table import Dialect, Table, open_table
+from ownrange.tables.table import Table
 
 PART_ROWS = 500_000
 CLUSTER_PART_ROWS = 100_000
@@ -103,7 +102,7 @@ class FileScreening:
     ) -> Iterator[tuple[Readings, Outcome]]:
         """Each part with its outcome. Few parts are in memory at a time."""
         time = self.file.time
-        work = partial(_outcome, next_limits=next_limits, by_period=not (time and time.rivals))
+        work = partial(run_job, next_limits=next_limits, by_period=not (time and time.rivals))
         if client is None:
             for job in self.jobs(PART_ROWS):
                 yield job.readings, work(job, progress=progress)
@@ -114,24 +113,8 @@ class FileScreening:
             yield job.readings, outcome
 
 
-def screen_file(
-    path: str | Path,
-    priors: Sequence[str],
-    columns: Columns | None = None,
-    dialect: Dialect | None = None,
-    settings: Settings | None = None,
-    *,
-    only: Sequence[str] | None = None,
-) -> tuple[list[tuple[Readings, AnyPrior, Screening]], list[str]]:
-    """Each marker's readings, prior and result in memory, and notes on how the file was read."""
-    offered = Priors.load(priors)
-    with open_table(path, dialect) as table:
-        plan = FileScreening(table, offered, columns or Columns(), settings or Settings(), only)
-        screened = [(job.readings, job.prior, _screen(job)) for job in plan.jobs(None)]
-    return screened, [plan.file.describe(), *plan.file.notes]
-
-
-def _screen(job: Job, progress: Progress = None) -> Screening:
+def screen_job(job: Job, progress: Progress = None) -> Screening:
+    """The library's result, with the statuses that only the file can tell."""
     readings, settings = job.readings, job.settings
     options: dict[str, Any] = readings.options() | {"strata": strata_of(job.prior, readings.strata)}
     try:
@@ -154,8 +137,9 @@ def _screen(job: Job, progress: Progress = None) -> Screening:
     return result
 
 
-def _outcome(job: Job, *, next_limits: bool, by_period: bool, progress: Progress = None) -> Outcome:
-    readings, result = job.readings, _screen(job, progress)
+def run_job(job: Job, *, next_limits: bool, by_period: bool, progress: Progress = None) -> Outcome:
+    """Screen a part and sum it up. This is what runs on a cluster's worker."""
+    readings, result = job.readings, screen_job(job, progress)
     columns, tally = result.to_dict(), result.tally()
     for code, count in enumerate(np.bincount(readings.reason)[1:].tolist(), 1):
         tally.statuses.update({"missing": -count, REASONS[code]: count})

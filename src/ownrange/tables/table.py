@@ -54,9 +54,10 @@ class Numbers:
 class Table:
     """The rows of a file, held by DuckDB. Methods that end in `_sql` select from `cells`."""
 
-    def __init__(self, space: Workspace, cells: Cells, source: str, dialect: Dialect) -> None:
+    def __init__(self, space: Workspace, path: Path, source: str, dialect: Dialect) -> None:
         self.space = space
-        self.cells = cells
+        self.path = path  # a private copy, if the input was a stream
+        self.cells = cells = _load(space, path, source, dialect)
         self.source = source
         self.dialect = dialect
         self.notes = cells.notes
@@ -336,7 +337,7 @@ def open_table(path: str | Path, dialect: Dialect | None = None) -> Iterator[Tab
             file = space.folder / "input"
             with file.open("wb") as copy, _stream(path) as stream:
                 shutil.copyfileobj(stream, copy)
-        table = Table(space, _load(space, file, source, dialect), source, dialect)
+        table = Table(space, file, source, dialect)
         if not table.n_rows:
             raise ValueError(f"{source} has a header and no rows: there is nothing to analyse")
         yield table

@@ -1,0 +1,127 @@
+"""`ownrange screen` from file to file, on simulated athletes.
+
+python benchmarks/files.py stages [ROWS]    where the time goes, beside DuckDB alone
+python benchmarks/files.py size ROWS...     time and peak memory of the command
+python benchmarks/files.py start            50 rows with a warm cache, beside `import jax`
+"""
+
+import timing  # isort: skip
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+READINGS_EACH = 20
+
+
+def make_file(path, rows):
+    """Unsorted rows. A process of its own makes them, so that they count toward no peak."""
+    subprocess.run([sys.executable, __file__, "make", path, str(rows)], check=True)
+
+
+def make(path, rows):
+    import numpy as np
+
+    import ownrange as own
+    from ownrange.tables.workspace import literal, workspace
+
+    rows = int(rows)
+    subjects = -(-rows // READINGS_EACH)
+    values = own.simulate("te-male", n_subjects=subjects, n_readings=READINGS_EACH, seed=0).ravel()
+    order = np.random.default_rng(0).permutation(rows)
+    with workspace() as space, space.lend({"i": order, "v": values[order].round(2)}) as arrays:
+        space.run(
+            f"""COPY (SELECT 'A' || i // {READINGS_EACH} AS subject,
+                             DATE '2015-01-01' + (i % {READINGS_EACH} * 90 + i % 61)::INT AS date,
+                             v AS value FROM {arrays}) TO {literal(path)}"""
+        )
+
+
+def measure(*arguments):
+    """Wall seconds, CPU seconds and peak gigabytes of a Python process."""
+    start = time.perf_counter()
+    child = subprocess.Popen([sys.executable, *arguments], stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments} failed")
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024e-9
+
+
+def command(source, target):
+    return "-m", "ownrange", "screen", source, "--prior", "te-male", "-o", target
+
+
+def size(folder, *counts):
+    print("rows        format   wall s   CPU s   CPU µs a row   peak GB")
+    suffix = os.environ.get("FORMAT", "csv")
+    for rows in map(int, counts):
+        source = folder / f"in.{suffix}"
+        make_file(source, rows)
+        wall, cpu, peak = measure(*command(source, folder / f"out.{suffix}"))
+        print(f"{rows:<12,}{suffix:8}{wall:7.1f}{cpu:8.1f}{1e6 * cpu / rows:15.2f}{peak:10.2f}")
+
+
+def start(folder):
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # compiled bytecode is part of a warm start
+    os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+    make_file(folder / "in.csv", 50)
+    screen = command(folder / "in.csv", folder / "out.csv")
+    measure(*screen)  # fills the compilation cache
+    runs = [(measure(*screen)[0], measure("-c", "import jax")[0]) for _ in range(5)]
+    ours, jax = map(statistics.median, zip(*runs, strict=True))
+    print(f"screen {ours:.2f} s, import jax {jax:.2f} s, ratio {ours / jax:.2f}")
+
+
+def stages(folder, rows=2_000_000):
+    import duckdb
+
+    from ownrange.tables import Columns, open_table
+    from ownrange.tables.collecting import Collector
+    from ownrange.tables.matching import Priors
+    from ownrange.tables.screening import PART_ROWS, FileScreening, Settings, run_job
+
+    source = folder / "in.csv"
+    make_file(source, rows)
+    spent, last = {}, time.perf_counter()
+
+    def lap(stage):
+        nonlocal last
+        before, last = last, time.perf_counter()
+        spent[stage] = spent.get(stage, 0) + last - before
+
+    with open_table(source) as table:
+        lap("read the cells")
+        plan = FileScreening(table, Priors.load(["te-male"]), Columns(), Settings())
+        lap("check numbers, dates and labels")
+        found = Collector(plan.file, keep_subjects=False)
+        for job in plan.jobs(PART_ROWS):
+            lap("split by subject, into NumPy")
+            outcome = run_job(job, next_limits=False, by_period=True)
+            lap("screen, with tables and compilation")
+            found.add(job.readings, outcome)
+            lap("store the results")
+        found.write_rows(folder / "out.parquet", [])
+        lap("restore the order, write Parquet")
+        found.write_rows(folder / "out.csv", [])
+        lap("or: restore the order, write CSV")
+    with duckdb.connect() as database:
+        for name in ("in", "out"):
+            query = "FROM read_csv($1) ORDER BY subject, date"
+            database.execute(f"COPY ({query}) TO $2", [f"{folder}/{name}.csv", f"{folder}/x.csv"])
+            lap(f"DuckDB alone reads, sorts and writes {name}.csv")
+    print(timing.machine())
+    for stage, seconds in spent.items():
+        print(f"{stage:48}{seconds:6.2f} s")
+
+
+if __name__ == "__main__":
+    task, *rest = sys.argv[1:] or ["stages"]
+    if task == "make":
+        make(*rest)
+    else:
+        with tempfile.TemporaryDirectory() as name:
+            {"stages": stages, "size": size, "start": start}[task](Path(name), *rest)
