@@ -1,10 +1,11 @@
 """`normal` and `lognormal` with drift, outliers or censored readings: a bank of Kalman filters.
 
 There is one scalar filter for the set point per mixture component and per node in σ. An outlier
-is a second noise component, and a censored reading a truncation. Each is collapsed back to one
+is a wider noise component, and a censored reading a truncation. Each is collapsed back to one
 normal by matching moments; with neither, the filter is exact.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -52,13 +53,14 @@ def update(
     sigma: Array,
     reading: Reading,
     population_sd: Array,
+    wild_rate: float,
     outliers: bool,
     censoring: bool,
 ) -> Belief:
     """Absorb one reading. The weights gain its log density, and are not renormalised."""
     variance = belief.variance + prior.drift * sigma**2 * reading.gap
 
-    def branch(log_share: Array | float, shift: Array | float, noise: Array) -> tuple[Array, ...]:
+    def branch(shift: Array, noise: Array) -> tuple[Any, Any, Any]:
         """The log density, and its slope and curvature in the set point's mean."""
         # The noise is never less than rounding alone would give.
         precision = 1 / (variance + jnp.sqrt(noise**2 + reading.rounding**2))
@@ -74,23 +76,22 @@ def update(
             bend = jnp.where(inside < -1e3, 1.0, jnp.clip(hazard * (hazard + inside), 0, 1))
             bound = log_mass, reading.censored * hazard, bend
             exact = jax.tree.map(lambda a, b: jnp.where(reading.censored == 0, a, b), exact, bound)
-        return log_share + exact[0], exact[1] * root, exact[2] * precision
+        return exact[0], exact[1] * root, exact[2] * precision
 
-    log_density, slope, curvature = branch(jnp.log1p(-prior.outlier_rate), 0.0, sigma**2)
+    branches = [branch(shift * sigma, (sd * sigma) ** 2) for _, shift, sd in prior.noises(outliers)]
+    log_density, slope, curvature = branches[0]
     if outliers:
-        log_rare, rare_slope, rare_curvature = branch(
-            jnp.log(prior.outlier_rate),
-            prior.outlier_shift * sigma,
-            (prior.outlier_scale * sigma) ** 2,
-        )
         span = jnp.where(reading.censored == 0, WILD_SPAN * population_sd, 2.0)
-        log_wild = jnp.log(WILD_RATE / span)
-        top = jax.lax.stop_gradient(jnp.maximum(jnp.maximum(log_density, log_rare), log_wild))
-        usual, rare, wild = (jnp.exp(log - top) for log in (log_density, log_rare, log_wild))
-        total = usual + rare + wild
-        second = usual * (curvature - slope**2) + rare * (rare_curvature - rare_slope**2)
-        slope = (usual * slope + rare * rare_slope) / total
-        log_density, curvature = top + jnp.log(total / (1 + WILD_RATE)), second / total + slope**2
+        branches.append((-jnp.log(span), 0.0, 0.0))
+        shares = [share for share, _, _ in prior.noises(outliers)] + [wild_rate]
+        top = jax.lax.stop_gradient(reduce(jnp.maximum, [log for log, _, _ in branches]))
+        total, slope, second = 0.0, 0.0, 0.0
+        for share, (log, its_slope, its_curvature) in zip(shares, branches, strict=True):
+            weight = share * jnp.exp(log - top)
+            total, slope = total + weight, slope + weight * its_slope
+            second += weight * (its_curvature - its_slope**2)
+        slope /= total
+        log_density, curvature = top + jnp.log(total), second / total + slope**2
     shrunk = variance * jnp.maximum(1 - variance * curvature, 1e-12)
     return Belief(belief.log_weight + log_density, belief.mean + variance * slope, shrunk)
 
@@ -120,7 +121,9 @@ def track(
         fresh = initial(prior, -z * z / 2)
         belief = jax.tree.map(lambda a, b: jnp.where(reading.first, a, b), fresh, belief)
         sigma = jnp.exp(prior.log_spread + prior.spread_sd * z)
-        belief = update(belief, prior, sigma, reading, _population_sd(prior), outliers, censoring)
+        belief = update(
+            belief, prior, sigma, reading, _population_sd(prior), WILD_RATE, outliers, censoring
+        )
         belief = belief._replace(log_weight=belief.log_weight - belief.log_weight.max())
         if refine == 1:
             return belief, (belief, z)
@@ -150,14 +153,9 @@ def judge(
     def one(prior: Population, belief: Belief, z: Array, gap: Array, query: Query) -> Answer:
         sigma = jnp.exp(prior.log_spread + prior.spread_sd * z)
         variance = belief.variance + prior.drift * sigma**2 * gap
-        mixture = Mixture(belief.log_weight, belief.mean, jnp.sqrt(variance + sigma**2))
-        if outliers:
-            rare = Mixture(
-                belief.log_weight + jnp.log(prior.outlier_rate / (1 - prior.outlier_rate)),
-                belief.mean + prior.outlier_shift * sigma,
-                jnp.sqrt(variance + (prior.outlier_scale * sigma) ** 2),
-            )
-            mixture = jax.tree.map(lambda a, b: jnp.stack([a, b]), mixture, rare)
+        share, shift, sd = jnp.array(prior.noises(outliers)).T[..., None, None]
+        log_weight, mean = belief.log_weight + jnp.log(share), belief.mean + shift * sigma
+        mixture = Mixture(log_weight, mean, jnp.sqrt(variance + (sd * sigma) ** 2))
         return answer_mixture(mixture, query, settings)
 
     return jax.vmap(one)(*rows)

@@ -18,6 +18,9 @@ from ownrange.kernels.normal import Moments
 from ownrange.kernels.population import Population
 
 _DEPTH = 14.0
+# Far lower than in screening, so that real far readings widen the outlier term, which sets the
+# limits. Typing slips were removed beforehand.
+_WILD_RATE = 1e-6
 _HERMITE = np.polynomial.hermite_e.hermegauss(9)
 
 
@@ -72,7 +75,7 @@ def of_filter(
         p, reading, sigma, log_start = item
         fresh = Belief(log_start + p.log_weight, p.mean, p.sd**2)
         belief = jax.tree.map(lambda a, b: jnp.where(reading.first, a, b), fresh, belief)
-        belief = update(belief, p, sigma, reading, population_sd, outliers, censoring)
+        belief = update(belief, p, sigma, reading, population_sd, _WILD_RATE, outliers, censoring)
         return belief, belief.log_weight
 
     def total(priors: Population) -> tuple[Array, tuple[Array, Array]]:

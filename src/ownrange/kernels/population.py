@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+FAR = 2.5
 _ZOOM_POINTS = 16
 
 # The identity. It stops XLA from recomputing its argument at every node that it broadcasts to.
@@ -32,6 +33,15 @@ class Population(NamedTuple):
     outlier_rate: Any
     outlier_scale: Any  # in units of σ
     outlier_shift: Any  # in units of σ
+    outlier_far: Any  # the share of outliers with FAR times that scale and shift
+
+    def noises(self, outliers: bool) -> list[tuple[Any, Any, Any]]:
+        """The share, mean and SD of each kind of noise, in units of σ."""
+        rate, scale, shift, far = self[-4:]
+        usual = (1 - rate, 0.0, 1.0)
+        if not outliers:
+            return [usual]
+        return [usual, (rate * (1 - far), shift, scale), (rate * far, FAR * shift, FAR * scale)]
 
 
 def spread_nodes(

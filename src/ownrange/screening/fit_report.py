@@ -72,8 +72,8 @@ def variation(prior: Prior) -> dict[str, float]:
     """
     p = prior.population()
     weight = np.exp(p.log_weight)
-    rate, scale, shift = p[-3:]
-    noise = 1 - rate + rate * (scale**2 + (1 - rate) * shift**2)
+    share, shift, sd = np.array(p.noises(outliers=True)).T
+    noise = share @ (sd**2 + (shift - share @ shift) ** 2)
     within = np.exp(2 * (p.log_spread + p.spread_sd**2)) * noise
     if prior.positive:
         first, second = (weight @ np.exp(k * p.mean + (k * p.sd) ** 2 / 2) for k in (1, 2))

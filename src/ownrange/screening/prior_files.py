@@ -137,7 +137,7 @@ def _prior(table: Any) -> Prior:
     if "drift" in table:
         terms["drift"] = Drift(**_keys(table["drift"], "[drift]", ["per_year"], ["typical_gap"]))
     if "outliers" in table:
-        given = _keys(table["outliers"], "[outliers]", ["rate", "scale"], ["shift"])
+        given = _keys(table["outliers"], "[outliers]", ["rate", "scale"], ["shift", "far"])
         terms["outliers"] = Outliers(**given)
     if "pairs" in table:
         pairs = table["pairs"]

@@ -37,11 +37,15 @@ class Drift(NamedTuple):
 
 
 class Outliers(NamedTuple):
-    """A share `rate` of readings is off by `shift` × σ, with an SD of `scale` × σ."""
+    """A share `rate` of readings is off by `shift` × σ, with an SD of `scale` × σ.
+
+    A share `far` of those has 2.5 times that shift and SD, which makes the tail heavy.
+    """
 
     rate: float
     scale: float
     shift: float = 0.0
+    far: float = 0.0
 
 
 class _Saved(Result):
@@ -120,6 +124,7 @@ class Prior(_Saved):
             _check(self.outliers.rate, "the outliers' rate", 0, 0.5)
             _check(self.outliers.scale, "the outliers' scale", 1, bottom=True)
             _check(self.outliers.shift, "the outliers' shift", -math.inf)
+            _check(self.outliers.far, "the share of far outliers", 0, 1, bottom=True)
 
     @classmethod
     def from_cvs(

@@ -19,6 +19,7 @@ from ownrange.screening.priors import (
 _SPREAD_SD = (0.02, float(np.log(LARGEST_WITHIN_GSD)))
 _OUTLIER_RATE = (1e-4, 0.25)
 _OUTLIER_SCALE = (1.5, 20.0)
+_FAR_SHARE = (0.0, 0.3)
 _NARROWEST = 0.02  # component, in population SDs
 _PENALTY_SD = 3.0
 
@@ -28,7 +29,7 @@ class Structure:
     """`origin` and `scale` are the readings' centre and SD on the scale of the set points.
 
     θ holds the components' log odds against the first, their means and their log SDs; then two
-    numbers for the spread; then one for drift and three for outliers, where present.
+    numbers for the spread; then one for drift and four for outliers, where present.
     """
 
     family: str
@@ -41,7 +42,7 @@ class Structure:
 
     @property
     def size(self) -> int:
-        return 3 * self.components + 1 + self.drift + 3 * self.outliers
+        return 3 * self.components + 1 + self.drift + 4 * self.outliers
 
     def describe(self) -> str:
         parts = [self.family, f"{self.components} component{'s' * (self.components > 1)}"]
@@ -53,10 +54,11 @@ class Structure:
         odds, mean, log_sd, rest = np.split(theta, [k - 1, 2 * k - 1, 3 * k - 1], axis=-1)
         zero = np.zeros_like(theta[..., 0])
         odds = np.concatenate([zero[..., None], odds], axis=-1)
-        outliers: Any = (zero, zero + 1, zero)
+        outliers: Any = (zero, zero + 1, zero, zero)
         if self.outliers:
-            rate, scale, shift = np.moveaxis(rest[..., -3:], -1, 0)
-            outliers = _within(rate - 2, _OUTLIER_RATE), _within(scale - 2, _OUTLIER_SCALE), shift
+            rate, scale, shift, far = np.moveaxis(rest[..., -4:], -1, 0)
+            rate, scale = _within(rate - 2, _OUTLIER_RATE), _within(scale - 2, _OUTLIER_SCALE)
+            outliers = rate, scale, shift, _within(far - 2, _FAR_SHARE)
         return Population(
             odds - np.log(np.exp(odds).sum(axis=-1, keepdims=True)),
             self.origin + self.scale * mean,
@@ -98,7 +100,7 @@ class Structure:
             float(np.exp(p.log_spread)),
             min(float(np.exp(p.spread_sd)), LARGEST_WITHIN_GSD),
             Drift(float(p.drift) * DAYS_PER_YEAR, self.typical_gap) if self.drift else None,
-            Outliers(*map(float, p[-3:])) if self.outliers else None,
+            Outliers(*map(float, p[-4:])) if self.outliers else None,
             **labels,
         )
 

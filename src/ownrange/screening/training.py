@@ -9,6 +9,7 @@ from ownrange.screening.priors import FAMILIES
 FEWEST_SUBJECTS = 8
 FEWEST_WITH_REPEATS = 5
 FEWEST_REPEATS = 12
+_SLIP_FACTOR = 8  # a misplaced decimal point gives 10, less the reading's own noise
 
 
 def training_set(readings: Readings, family: str) -> Readings:
@@ -102,7 +103,7 @@ def _slips(readings: Readings, family: str) -> np.ndarray:
     voters = np.append(value, np.full(len(pairs), np.median(value)))
     own = segments.medians(voters, np.append(group, pairs), len(n))
     sd = robust_sd(np.diff(value)[group[1:] == group[:-1]]) / np.sqrt(2)
-    factor = np.log(5) if logs else 0.0
+    factor = np.log(_SLIP_FACTOR) if logs else 0.0
     far = max(factor, min(12 * sd, max(6 * sd, np.log(40)))) if logs else 20 * sd
 
     # A single reading can be compared only with other people's.
