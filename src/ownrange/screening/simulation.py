@@ -90,6 +90,9 @@ def _draw(
     component = rng.choice(len(model.components), each, p=np.exp(population.log_weight))
     set_point = rng.normal(population.mean[component], population.sd[component])
     spread = rng.lognormal(population.log_spread, population.spread_sd, each)
+    if model.pairs:
+        mean, spread = rng.choice(np.array(model.pairs), each).transpose(2, 0, 1)
+        set_point = np.log(mean)
     noise = rng.standard_normal(shape)
     if model.family == "normal-cv":
         while (negative := spread * noise < -1).any():
@@ -97,8 +100,9 @@ def _draw(
         return np.exp(set_point) * (1 + spread * noise), np.exp(set_point) * spread
 
     if model.outliers:
-        rate, scale, shift = model.outliers
-        noise = np.where(rng.random(shape) < rate, shift + scale * noise, noise)
+        share, shift, scale = np.array(population.noises(outliers=True)).T
+        kind = rng.choice(len(share), shape, p=share)
+        noise = shift[kind] + scale[kind] * noise
     if model.drift and time is not None:
         gaps = np.diff(time, prepend=time[..., :1])
         noise += np.cumsum(np.sqrt(population.drift * gaps) * rng.standard_normal(shape), axis=1)
