@@ -1,0 +1,86 @@
+"""Choose the subjects for `screen --plot` while a file's parts go by."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ownrange import report
+from ownrange.cli._plot import MOST_ROWS, Plot, as_label
+from ownrange.report.passport import checked_methods
+from ownrange.screening.screen import TABLES_FROM
+from ownrange.tables import Readings
+from ownrange.tables.names import listed
+from ownrange.tables.screening import FileScreening, Job, Outcome, screen_job
+
+TOP_RANKED = 3
+
+
+class _Candidate(NamedTuple):
+    rank: tuple[bool, float, int, str, str]
+    readings: Readings  # of one subject and marker
+
+
+class Passports:
+    """Keeps the readings of the named subjects, or of those with the strongest evidence."""
+
+    def __init__(self, plot: Plot, subjects: Sequence[str], compare: Sequence[str]) -> None:
+        self._plot, self._compare = plot, checked_methods(compare)
+        self._wanted = list(dict.fromkeys(map(as_label, subjects)))
+        self._kept: list[_Candidate] = []
+        self._seen: set[str] = set()
+
+    @classmethod
+    def of(
+        cls,
+        path: Path | None,
+        subjects: Sequence[str] | None,
+        compare: Sequence[str] | None,
+        others: Sequence[Path | None],
+    ) -> "Passports":
+        plot = Plot.to(path, others)
+        if plot is None:
+            raise ValueError("--plot-subject and --compare need --plot FILE: give it too")
+        return cls(plot, subjects or (), compare or ())
+
+    def add(self, readings: Readings, outcome: Outcome) -> None:
+        table = outcome.subjects
+        p, count = np.nan_to_num(table.corrected_p, nan=2.0), table.flags + table.masked
+        order = np.lexsort((-count, p, table.flags == 0))
+        if self._wanted:
+            order = order[np.isin(table.subject[order], self._wanted)]
+            self._seen.update(table.subject[order])
+        # One more than fits, so that the plot can say that it left some out.
+        most = MOST_ROWS + 1 if self._wanted else TOP_RANKED
+        for i in order[:most]:
+            rank = (not table.flags[i], p[i], -count[i], table.subject[i], readings.marker)
+            self._kept.append(_Candidate(rank, _of_subject(readings, table.subject[i])))
+        self._kept = sorted(self._kept, key=lambda candidate: candidate.rank)[:most]
+
+    def save(self, plan: FileScreening) -> None:
+        """Screens the few subjects again, which gives their next limits as well."""
+        source = plan.file.table.source
+        if unknown := [subject for subject in self._wanted if subject not in self._seen]:
+            raise ValueError(
+                f"{source} has no subject {listed(unknown)}: "
+                "give --plot-subject as the file spells it"
+            )
+        plan.file.settle_dates(gaps_matter=True)  # the charts print the dates
+        sizes = {marker.name: marker.n_rows for marker in plan.file.markers}
+        settings, panels = replace(plan.settings, check_scale=False), []
+        for _, readings in self._kept:
+            engine = "tables" if sizes[readings.marker] >= TABLES_FROM else "quadrature"
+            job = Job(readings, plan.priors[readings.marker], settings, engine, source)
+            marker = report.Marker(screen_job(job), readings.marker, readings.unit)
+            title = None if plan.file.columns.subject else ""
+            panels.append(partial(report.plot_passport, marker, compare=self._compare, title=title))
+        self._plot.passports(panels)
+
+
+def _of_subject(readings: Readings, subject: str) -> Readings:
+    rows = readings.subjects == subject
+    columns = {field.name: getattr(readings, field.name) for field in fields(readings)}
+    return replace(readings, **{k: v[rows] for k, v in columns.items() if np.ndim(v) == 1})

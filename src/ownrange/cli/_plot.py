@@ -1,0 +1,126 @@
+"""`--plot FILE`: the option, and each command's figure."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ownrange.cli._terminal import say
+
+if TYPE_CHECKING:
+    from ownrange.screening.prior_files import AnyPrior
+    from ownrange.tables import Readings
+
+FORMATS = (".png", ".svg", ".pdf")
+MOST_ROWS = 8
+
+File = Annotated[
+    Path | None,
+    typer.Option("--plot", metavar="FILE", help="Also draw the result, as .png, .svg or .pdf."),
+]
+Subjects = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--plot-subject", metavar="ID", help="Whom to plot. Repeatable. Default: the top ranked."
+    ),
+]
+Compare = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--compare", metavar="METHOD", help="Chart these limits too, such as z-score. Repeatable."
+    ),
+]
+
+Panel = Callable[..., Any]  # draws on its keyword `ax`
+
+
+@dataclass(frozen=True)
+class Plot:
+    """The file that a command's figure goes to."""
+
+    path: Path
+
+    @classmethod
+    def to(cls, path: Path | None, others: Iterable[str | Path | None] = ()) -> "Plot | None":
+        """Check the name before the long work. `others` are the files also read or written."""
+        if path is None:
+            return None
+        from ownrange.tables import check_output
+
+        check_output(path, others)
+        if path.suffix.lower() not in FORMATS:
+            raise ValueError(f"--plot {path}: end the name in one of {', '.join(FORMATS)}")
+        return cls(path)
+
+    def save(self, rows: Sequence[Sequence[Panel]], size: tuple[float, float]) -> None:
+        """Draw rows of panels, each of this size in inches."""
+        from matplotlib.figure import Figure
+
+        from ownrange.report.style import image
+        from ownrange.tables import atomic_output
+
+        if len(rows) > MOST_ROWS:
+            say(f"The plot shows only the first {MOST_ROWS} results.")
+            rows = rows[:MOST_ROWS]
+        width = max(map(len, rows))
+        figure = Figure(figsize=(size[0] * width, size[1] * len(rows)), layout="constrained")
+        grid = figure.add_gridspec(len(rows), width)
+        for i, row in enumerate(rows):
+            for j, panel in enumerate(row):
+                panel(ax=figure.add_subplot(grid[i, j]))
+        with atomic_output(self.path) as draft:
+            draft.write_bytes(image(figure, self.path.suffix.lower()[1:]))
+
+    def passports(self, panels: Sequence[Panel]) -> None:
+        from ownrange.report.passport import SIZE
+
+        self.save([[panel] for panel in panels], SIZE)
+
+    def priors(
+        self, priors: Mapping[str, "AnyPrior"], markers: Sequence["Readings"], time_unit: str
+    ) -> None:
+        """For each marker and stratum: the readings, their spread, and the calibration."""
+        from ownrange import report
+        from ownrange.screening.priors import StratifiedPrior
+
+        rows = []
+        for readings in markers:
+            prior = priors[readings.marker]
+            data = (prior, readings.values, readings.subjects, readings.times)
+            strata: Any = prior.strata if isinstance(prior, StratifiedPrior) else {None: prior}
+            for stratum, one in strata.items():
+                options = readings.options() | {"stratum": stratum, "time_unit": time_unit}
+                shown = ("readings", "spread")
+                row = [partial(report.plot_prior, *data, show=show, **options) for show in shown]
+                if one.fit is not None:
+                    row.append(partial(report.plot_calibration, prior, stratum=stratum))
+                rows.append(row)
+        self.save(rows, (6.0, 4.2))
+
+    def sweeps(self, sweeps: Mapping[str, Any]) -> None:
+        """For each marker: false positives against α and by n, and sensitivity if it is known."""
+        from ownrange import report
+
+        def panel(marker: str, show: str, ax: Any) -> None:
+            report.plot_sweep(sweeps[marker], show=show, marker=marker, ax=ax)
+
+        rows = []
+        for marker, sweep in sweeps.items():
+            shown = ["rate", "n", *["sensitivity"] * ("sensitivity" in sweep.to_dict())]
+            rows.append([partial(panel, marker, show) for show in shown])
+        self.save([[panel] for panel in rows[0]] if len(rows) == 1 else rows, (8.0, 4.2))
+
+    def curves(self, curves: Any, **options: Any) -> None:
+        """`options` are those of the band."""
+        from ownrange.report.curves import SIZE, plot_roc
+
+        self.save([[partial(plot_roc, curves, **options)]], SIZE)
+
+
+def as_label(typed: str) -> str:
+    """A subject's identifier from the command line, as the reader holds those of a file."""
+    return unicodedata.normalize("NFC", typed.strip())

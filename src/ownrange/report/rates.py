@@ -1,0 +1,177 @@
+"""Observed flag rates against the nominal one: a prior's calibration, and a sweep."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from ownrange import arguments
+from ownrange.report import style, wording
+from ownrange.screening.calibration import Calibration
+from ownrange.screening.prior_files import one_prior
+
+SIZE = (8.0, 4.4)
+_EARLIER = "Earlier readings of the subject"
+_RATIO = "Flag rate ÷ α, log scale"
+
+# For each line of a plot, its x, y, and the ends of y's interval.
+Lines = Mapping[str, tuple[np.ndarray, ...]]
+
+
+def plot_calibration(
+    fitted: Any, *, side: str | None = None, stratum: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Held-out flag rates as multiples of α, by the number of earlier readings.
+
+    `fitted` is a prior just fitted, or its `fit.calibration`. `side` defaults to the prior's.
+    """
+    title = "Calibration"
+    if not isinstance(fitted, Calibration):
+        prior = one_prior(fitted, stratum)
+        if prior.fit is None:
+            raise ValueError("only a prior just fitted by likelihood has a calibration to plot")
+        fitted, side = prior.fit.calibration, side or prior.side
+        title += f" of {prior.marker}" * bool(prior.marker) + f", {stratum}" * (stratum is not None)
+    side = arguments.choice(side or "both", "side", wording.SIDES)
+    bands = list(dict.fromkeys(fitted.n.tolist()))
+    lines = {}
+    for alpha in np.unique(fitted.alpha)[::-1]:
+        rows = (fitted.side == side) & (fitted.alpha == alpha)
+        x = np.array([bands.index(n) for n in fitted.n[rows]])
+        ratios = (column[rows] / alpha for column in (fitted.rate, fitted.low, fitted.high))
+        lines[f"α = {alpha:g}"] = (x, *ratios)
+    ax = style.axes(ax, SIZE)
+    _by_band(ax, lines, bands, joined=False)
+    style.label(ax, f"{title}: held-out subjects, {wording.SIDES[side]}", _EARLIER, _RATIO)
+    return ax
+
+
+def plot_sweep(
+    sweep: Any,
+    *,
+    show: str = "rate",
+    alpha: float | None = None,
+    marker: str = "",
+    ax: Axes | None = None,
+) -> Axes:
+    """The result of `cross_validate`, with a line for each method and prior.
+
+    Args:
+        show: "rate" for the false-positive rate against α; "n" for that rate by the number of
+            earlier readings; "sensitivity" for sensitivity against the observed rate.
+        alpha: Which one `show="n"` plots; by default the largest, which has the most flags.
+        marker: Its name, for the title.
+    """
+    arguments.choice(show, "show", ("rate", "n", "sensitivity"))
+    if not hasattr(sweep, "by_n"):
+        raise ValueError(f"give the result of cross_validate(), not a {type(sweep).__name__}")
+    table = (sweep.by_n() if show == "n" else sweep).to_dict()
+    if show == "sensitivity" and "sensitivity" not in table:
+        raise ValueError("this sweep has no sensitivity: run cross_validate with exposed=")
+    alphas = np.unique(table["alpha"])
+    if alpha is not None and alpha not in alphas:
+        raise ValueError(f"alpha must be one of the sweep's: {', '.join(map(str, alphas))}")
+    ax, interval = style.axes(ax, SIZE), f"{100 * sweep.confidence:g}% intervals"
+    rates = [table[name] for name in ("rate", "rate_low", "rate_high")]
+    tested = table["tests"] > 0
+    if show == "rate":
+        _against_alpha(ax, _lines(table, tested, table["alpha"], *rates), alphas)
+        labels = "False positives", "α, log scale", "Observed false-positive rate, log scale"
+    elif show == "n":
+        alpha = alpha or float(alphas[-1])
+        firsts, first, band = np.unique(table["n"], return_index=True, return_inverse=True)
+        names = [_band(n, most) for n, most in zip(firsts, table["n_max"][first], strict=True)]
+        rows = tested & (table["alpha"] == alpha)
+        _by_band(ax, _lines(table, rows, band, *(rate / alpha for rate in rates)), names, True)
+        labels = f"False positives at α = {alpha:g}", _EARLIER, _RATIO
+    else:
+        hits = [table[f"sensitivity{end}"] for end in ("", "_low", "_high")]
+        _sensitivity(ax, _lines(table, tested, table["rate"], *hits))
+        labels = "Sensitivity at each α", "Observed false-positive rate, log scale", "Sensitivity"
+    style.label(ax, f"{marker}: " * bool(marker) + f"{labels[0]}, with {interval}", *labels[1:])
+    return ax
+
+
+def _band(first: float, last: float) -> str:
+    return (
+        f"{first:g}"
+        if first == last
+        else f"{first:g}+"
+        if np.isinf(last)
+        else f"{first:g}–{last:g}"
+    )
+
+
+def _lines(table: Mapping[str, np.ndarray], rows: np.ndarray, *columns: np.ndarray) -> Lines:
+    names = table["method"].astype(str)
+    if len(set(table["prior"])) > 1:
+        names = np.array([f"{m}, {p}" for m, p in zip(names, table["prior"], strict=True)])
+    order = np.lexsort((columns[0], table["alpha"]))
+    chosen = {
+        name: order[(rows & (names == name))[order]] for name in dict.fromkeys(names.tolist())
+    }
+    return {name: tuple(column[these] for column in columns) for name, these in chosen.items()}
+
+
+def _log_range(*columns: Any) -> tuple[float, float]:
+    values = np.concatenate([np.ravel(column) for column in columns])
+    values = values[values > 0]
+    return (values.min() / 2, values.max() * 1.5) if values.size else (1e-4, 1.0)
+
+
+def _draw(ax: Axes, lines: Lines, floor: float, joined: bool = True) -> style.Entries:
+    """A rate of zero has no place on a log axis, so it is drawn hollow, at `floor`."""
+    entries = []
+    for number, (name, (x, y, low, high)) in enumerate(lines.items()):
+        look = style.series(number, marker=True) | ({} if joined else {"linestyle": ""})
+        ax.vlines(x, np.maximum(low, floor), np.maximum(high, floor), color=look["color"], lw=0.8)
+        (line,) = ax.plot(x, np.maximum(y, floor), linewidth=1.2, clip_on=False, **look)
+        hollow = look | {"linestyle": "", "markerfacecolor": "white", "clip_on": False}
+        ax.plot(x[y < floor], np.full(np.sum(y < floor), floor), zorder=3, **hollow)
+        entries.append((line, name))
+    if any((y < floor).any() for _, y, *_ in lines.values()):
+        entries.append((_hollow(), "Hollow: no flags"))
+    return entries
+
+
+def _hollow() -> Line2D:
+    return Line2D([], [], marker="o", ms=5, color=style.INK, markerfacecolor="white", linestyle="")
+
+
+def _nominal(ax: Axes, x: Any, y: Any) -> tuple[Line2D, str]:
+    return ax.plot(x, y, color="#c8c8c8", linewidth=4, zorder=0)[0], "Rate equal to α"
+
+
+def _by_band(ax: Axes, lines: Lines, bands: list[str], joined: bool) -> None:
+    apart = min(0.15, 0.5 / len(lines)) * (np.arange(len(lines)) - (len(lines) - 1) / 2)
+    lines = {k: (x + gap, *rest) for (k, (x, *rest)), gap in zip(lines.items(), apart, strict=True)}
+    low, high = _log_range([0.5, 2.0], *(line[1::2] for line in lines.values()))
+    ends = (-0.5, len(bands) - 0.5)
+    entries = [*_draw(ax, lines, low, joined), _nominal(ax, ends, [1, 1])]
+    style.log_axis(ax, "y", low, high)
+    ax.set_xticks(range(len(bands)), bands)
+    ax.set_xlim(*ends)
+    style.legend_beside(ax, entries)
+
+
+def _against_alpha(ax: Axes, lines: Lines, alphas: np.ndarray) -> None:
+    low, high = _log_range(alphas, *(line[1::2] for line in lines.values()))
+    ends = (alphas[0] / 1.5, alphas[-1] * 1.5)
+    entries = [*_draw(ax, lines, low), _nominal(ax, ends, ends)]
+    style.log_axis(ax, "x", *ends)
+    style.log_axis(ax, "y", low, high)
+    style.legend_beside(ax, entries)
+
+
+def _sensitivity(ax: Axes, lines: Lines) -> None:
+    low, high = _log_range(*(x for x, *_ in lines.values()))
+    entries = _draw(ax, {k: (np.maximum(x, low), *rest) for k, (x, *rest) in lines.items()}, 0.0)
+    clean = np.concatenate([y[x == 0] for x, y, *_ in lines.values()])
+    if clean.size:
+        look: dict[str, Any] = {"ms": 9, "mfc": "none", "color": style.INK, "clip_on": False}
+        entries.append((ax.plot(0 * clean + low, clean, "o", **look)[0], "No false positives"))
+    style.log_axis(ax, "x", low, high)
+    ax.set_ylim(0, 1)
+    style.legend_beside(ax, entries)
