@@ -25,8 +25,9 @@ def test_a_kernel_equals_the_curve_of_the_repeated_rows(summary, clustered):
         assert curve.replicates(summary, 30, 5) == pytest.approx(expected, abs=1e-12)
 
 
-def test_pairs_stay_exact_past_single_precision():
-    marker, disease = binormal(0, 3000, 3000, 3)
+@pytest.mark.parametrize("cases", [16_000, 40_000])
+def test_pairs_do_not_overflow(cases):
+    marker, disease = binormal(0, cases, 380, 3)
     curve = own.roc(marker, disease)
     (weights,) = curve.study.draws(2, 0).counts(0, 1)[:, curve.study.unit]
     expected = pairs_auc(marker.repeat(weights), disease.repeat(weights))

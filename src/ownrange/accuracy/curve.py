@@ -57,10 +57,10 @@ class Curve(Result):
     def n_controls(self) -> int:
         return self.study.n_controls
 
-    @cached_property
+    @property
     def auc(self) -> float:
         """The probability that a case ranks above a control, with ties counted half."""
-        return self.vertices.area()
+        return self.vertices.auc
 
     @cached_property
     def auc_se(self) -> float:
@@ -186,7 +186,7 @@ def curve_bounds(
     curves: Sequence[Curve], summary: Summary, spread: Distribution, method: str, level: Level
 ) -> tuple[Bounds, np.ndarray]:
     """Each curve's bounds and status, from its row of `spread`."""
-    estimates = np.array([c.auc if summary.name == "auc" else summary(c.vertices) for c in curves])
+    estimates = np.array([summary(curve.vertices) for curve in curves])
     acceleration = np.full(len(curves), np.nan)
     for i, curve in enumerate(curves):
         if method == "bca" and summary.name == "auc" and curve.influence is not None:

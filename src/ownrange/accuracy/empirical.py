@@ -37,7 +37,7 @@ class Roc(Curve):
         # DeLong's placements: the share of the other class that each row is ranked right against.
         case_placement = 1 - ranking.midpoints(vertices.fpf)
         control_placement = ranking.midpoints(vertices.tpf)
-        error = np.where(study.case, case_placement, control_placement) - vertices.area()
+        error = np.where(study.case, case_placement, control_placement) - vertices.auc
         return cls(
             title="ROC curve",
             vertices=vertices,
@@ -121,25 +121,24 @@ def ranked_replicates(
 
     `units` holds, for each curve, the unit of `draws` that each of its rows belongs to.
     """
+    # Markers with no gaps share a study, and so their class sizes in every resample.
+    owners = {curve.study: unit for curve, unit in zip(curves, units, strict=True)}
+    most_rows = draws.n_units * max(np.bincount(unit).max() for unit in owners.values())
+    whole = np.int16 if 2 * most_rows < 2**15 else np.int32
     length = blocks.bucket(max(map(len, units)), 256)
-    walks = kernels.Walk(
-        *(np.zeros((len(curves), length), t) for t in (np.int32, "f4", "f4", bool))
-    )
+    shape, ties = (len(curves), length), False
+    walks = kernels.Walk(*(np.zeros(shape, kind) for kind in (np.int32, whole, whole, bool)))
     for i, (curve, unit) in enumerate(zip(curves, units, strict=True)):
         order, block, case = curve.ranking.order, curve.ranking.block, curve.study.case
         rows = slice(len(order))
         walks.first[i, rows] = True
         if len(curve.ranking.values) < len(order):
+            ties = True
             order = order[np.argsort((2 * block + ~case)[order], kind="stable")]
             walks.first[i, rows] = np.diff(block[order], prepend=-1) != 0
         walks.unit[i, rows], walks.case[i, rows] = unit[order], case[order]
         walks.control[i, rows] = 1 - walks.case[i, rows]
 
-    # Markers with no gaps share a study, and so their class sizes in every resample.
-    owners = {curve.study: unit for curve, unit in zip(curves, units, strict=True)}
-    # float32 is faster, and exact while twice the number of pairs stays below 2²⁴.
-    most_rows = draws.n_units * max(np.bincount(unit).max() for unit in owners.values())
-    exact = np.float32 if most_rows**2 / 2 < 2**24 else np.float64
     at_once = 1 if len(curves) == 1 else 4
 
     def work(counts: np.ndarray) -> np.ndarray:
@@ -147,7 +146,7 @@ def ranked_replicates(
         sizes = {study: _class_sizes(study, unit, lanes) for study, unit in owners.items()}
         totals = np.array([sizes[curve.study] for curve in curves])
         if summary.name == "auc":
-            pairs = blocks.run(kernels.concordance, walks, lanes, block=at_once, dtype=exact)
+            pairs = blocks.run(kernels.concordance, walks, lanes, block=at_once, ties=ties)
             return pairs / (2 * totals[:, 0] * totals[:, 1])
         found = blocks.run(
             kernels.summary,

@@ -113,16 +113,18 @@ def _panel(
     curves: list[Roc | None] = []
     units = []
     for name, marker in zip(names, markers, strict=True):
-        values = marker[keep]
-        has = inputs.complete_rows({f"marker {name}": values}, nan_policy)
-        if has.all():
+        values = marker if keep.all() else marker[keep]
+        if not np.isnan(values).any():
             curves.append(Roc.of(values, study, direction))
-        elif study.case[has].any() and study.control[has].any() and np.ptp(study.unit[has]):
+            units.append(study.unit)
+            continue
+        has = inputs.complete_rows({f"marker {name}": values}, nan_policy)
+        if study.case[has].any() and study.control[has].any() and np.ptp(study.unit[has]):
             own = Study.of(study.case[has], study.control[has], study.unit[has])
             curves.append(Roc.of(values[has], own, direction))
         else:
             curves.append(None)
-        units.append(study.unit if has.all() else study.unit[has])
+        units.append(study.unit[has])
     if all(curve is None for curve in curves):
         raise ValueError("no marker has values for both cases and controls")
     title = f"{len(names):,} marker{'s' * (len(names) > 1)}"

@@ -121,7 +121,7 @@ def _cumulative(ranking: Ranking, follow: FollowUp, study: Study, weights: np.nd
 
 def _influence(ranking: Ranking, follow: FollowUp, study: Study, vertices: Vertices) -> np.ndarray:
     """Each row's effect on the AUC: as a case, as a control, and through the censoring weights."""
-    ones, auc = np.ones(len(study.case)), vertices.area()
+    ones, auc = np.ones(len(study.case)), vertices.auc
     weights = follow.inverse_probability(ones) * study.case
     as_case = weights / weights.sum() * (1 - ranking.midpoints(vertices.fpf) - auc)
     as_control = study.control / study.n_controls * (ranking.midpoints(vertices.tpf) - auc)

@@ -1,6 +1,7 @@
 """The geometry of an ROC curve, and the one sort of a marker that every resample reuses."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,18 @@ class Vertices:
         """The TPF that a threshold reaches at each vertex, with no tie broken by chance."""
         return self.tpf
 
-    def area(self, up_to: float = 1.0) -> float:
+    @cached_property
+    def auc(self) -> float:
+        return _trapezoids(self.fpf, self.tpf)
+
+    def area(self, up_to: float) -> float:
         """The area under the curve for FPF up to `up_to`. Ties count half."""
+        if up_to == 1:
+            return self.auc
         inside = np.searchsorted(self.fpf, up_to, "right")
         x = np.append(self.fpf[:inside], up_to)
         y = np.append(self.tpf[:inside], self.tpf_at(up_to, True))
-        return float(np.diff(x) @ (y[1:] + y[:-1]) / 2)
+        return _trapezoids(x, y)
 
     def last_within(self, fpf: Any) -> Any:
         """The last vertex whose FPF is at most `fpf`."""
@@ -47,6 +54,13 @@ class Vertices:
             return self.fpf[self.first_reaching(tpf)]
         here = np.searchsorted(self.tpf, tpf - SLACK)
         return _along(self.tpf, self.fpf, tpf, here, np.maximum(here - 1, 0))
+
+
+def _trapezoids(x: np.ndarray, y: np.ndarray) -> float:
+    widths, heights = x[1:] - x[:-1], (y[1:] + y[:-1]) / 2
+    # Measured from the nearer edge, so that an area of nothing or of everything is exact.
+    area = widths @ heights
+    return float(area if 2 * area < x[-1] else x[-1] - widths @ (1 - heights))
 
 
 def _along(x: np.ndarray, y: np.ndarray, at: Any, here: Any, there: Any) -> Any:
@@ -74,7 +88,8 @@ class Ranking:
 
     def share_at_or_above(self, weights: np.ndarray) -> np.ndarray:
         """0, then the share of the weight in each block or before it. NaN if there is none."""
-        total = np.append(0.0, np.bincount(self.block, weights, len(self.values)).cumsum())
+        total = np.zeros(len(self.values) + 1)
+        np.cumsum(np.bincount(self.block, weights, len(self.values)), out=total[1:])
         return total / (total[-1] or np.nan)
 
     def vertices(self, case_weights: np.ndarray, control_weights: np.ndarray) -> Vertices:

@@ -24,20 +24,27 @@ class Walk(NamedTuple):
     first: Any  # whether the row starts a block of ties
 
 
-def concordance(walks: Walk, counts: jax.Array) -> jax.Array:
-    """Twice the Mann–Whitney statistic, a whole number: (markers, resamples)."""
+def concordance(walks: Walk, counts: jax.Array, *, ties: bool) -> jax.Array:
+    """Twice the Mann–Whitney statistic: (markers, resamples).
+
+    Counting is exact, and in the integers of `walks.case`: the narrower, the faster. Pairs are
+    counted in integers of twice that width.
+    """
+    narrow = walks.case.dtype
+    wide = jnp.int32 if narrow == jnp.int16 else jnp.int64
 
     def step(state: State, row: Walk) -> tuple[State, None]:
         above, cases, pairs = state
-        weight = counts[row.unit]
-        above = jnp.where(row.first, cases, above)
+        weight = counts[row.unit].astype(narrow)
+        above = jnp.where(row.first, cases, above) if ties else above
         cases += weight * row.case
         # A control scores 2 for each case above its block, and 1 for each case within it.
-        return (above, cases, pairs + weight * row.control * (above + cases)), None
+        score = (above if ties else cases) + cases
+        return (above, cases, pairs + (weight * row.control).astype(wide) * score), None
 
     def one(walk: Walk) -> jax.Array:
-        zero = jnp.zeros(counts.shape[1], walk.case.dtype)
-        return jax.lax.scan(step, (zero,) * 3, walk, unroll=2)[0][-1]
+        zero = jnp.zeros(counts.shape[1], narrow)
+        return jax.lax.scan(step, (zero, zero, zero.astype(wide)), walk, unroll=2)[0][-1]
 
     return jax.lax.map(one, walks)
 
