@@ -25,11 +25,11 @@ class Standards(NamedTuple):
 class Fit(NamedTuple):
     """`values` and `errors` hold the three coefficients, then each unknown's u."""
 
-    values: jax.Array
-    errors: jax.Array
-    variance: jax.Array
-    variance_at_unknowns: jax.Array
-    rising: jax.Array
+    values: Any
+    errors: Any
+    variance: Any
+    variance_at_unknowns: Any
+    rising: Any
 
 
 def fit(rows: Any, standards: Standards, *, degree: int) -> Fit:

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 
 Slots = tuple[jax.Array, jax.Array, jax.Array]
 
+_SCATTERS = 2
+
 
 def indices(resamples: jax.Array, shared: Slots) -> jax.Array:
     """The unit that each slot draws: (resamples, slots)."""
@@ -25,13 +27,17 @@ def counts(resamples: jax.Array, shared: Slots) -> jax.Array:
 
     A byte is enough: a count is binomial with mean 1, and passes 255 with probability under 1e-500.
     """
-    real = (shared[2] > 0).astype(jnp.uint8)
+    real = shared[2] > 0
 
     def tally(drawn: jax.Array) -> jax.Array:
-        cells = jnp.zeros_like(real).at[drawn]
-        return cells.add(real, mode="promise_in_bounds", wrap_negative_indices=False)
+        cells = jnp.zeros(len(real), jnp.uint8).at[drawn]
+        return cells.add(
+            real.astype(jnp.uint8), mode="promise_in_bounds", wrap_negative_indices=False
+        )
 
-    return jax.vmap(tally)(indices(resamples, shared))
+    # A CPU runs one scatter on one core, but independent scatters side by side.
+    parts = jnp.array_split(resamples, min(_SCATTERS, len(resamples)))
+    return jnp.concatenate([jax.vmap(tally)(indices(part, shared)) for part in parts])
 
 
 def _split_mix(key: jax.Array, counter: jax.Array) -> jax.Array:

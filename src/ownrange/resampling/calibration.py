@@ -50,7 +50,8 @@ class Calibration(Interval):
         part |= {k: v.ravel()[rows] for k, v in part.items() if isinstance(v, np.ndarray)}
         part["labels"] = {key: column[rows.ravel()] for key, column in self.labels.items()}
         part["distributions"] = [self.distributions[i] for i in rows.flat if self.distributions]
-        return Interval(**part | {"statistic": name})
+        part["statistic"] = name
+        return Interval(**part)
 
 
 def calibrate(
@@ -106,7 +107,7 @@ def calibrate(
 
     names = [*_COEFFICIENTS[: degree + 1], *(f"concentration at {y:.10g}" for y in unknowns)]
     whole = Bounds.blank((samples.count, len(names)), status.EMPTY)
-    kept = {}
+    kept: dict[int, tuple[np.ndarray, np.ndarray]] = {}
     for batch in samples.batches():
         for member, x, y in zip(batch.members, *batch.columns, strict=True):
             if len(np.unique(x)) <= degree or len(x) < degree + 3:
@@ -143,7 +144,7 @@ def calibrate(
 
 def _passes(unknowns: np.ndarray, degree: int) -> list[tuple[np.ndarray, ...]]:
     """Responses for one run of the kernel, which of its values are used, and where they go."""
-    passes = []
+    passes: list[tuple[np.ndarray, ...]] = []
     for start in range(0, max(len(unknowns), 1), UNKNOWNS):
         part = unknowns[start : start + UNKNOWNS]
         slots = np.r_[: degree + 1, 3 + np.arange(len(part))]

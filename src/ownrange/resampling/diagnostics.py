@@ -140,10 +140,10 @@ def stability(
     if not len(numbers):
         raise ValueError("n_resamples is empty: give the numbers of resamples to compare")
     seeds = np.random.SeedSequence(draws.check_seed(seed)).generate_state(len(numbers) * repeats)
+    options["exact"] = False
     ends = []
     for number, own in zip(numbers.repeat(repeats), seeds, strict=True):
-        settings = options | {"n_resamples": number, "seed": int(own), "exact": False}
-        interval = bootstrap(data, statistic, **settings)
+        interval = bootstrap(data, statistic, n_resamples=number, seed=int(own), **options)
         if np.size(interval.low) != 1:
             raise ValueError(
                 f"stability follows one interval, not {np.size(interval.low)}: give one sample "

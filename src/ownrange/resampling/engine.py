@@ -86,8 +86,9 @@ class Engine:
                 estimate=found.estimate
             )
         pivots = found.pivots
-        if pivots is not None and self.student:
-            pivots = pivots._replace(degrees_of_freedom=draws.n_units - len(batch.sizes))
+        if pivots is not None:
+            freedom = draws.n_units - len(batch.sizes)
+            pivots = pivots._replace(degrees_of_freedom=freedom, student=self.student)
         bounds = intervals.bounds(
             found.estimate,
             found.values,

@@ -47,14 +47,16 @@ class Level:
 class Pivots(NamedTuple):
     """What a studentized interval needs: standard errors of the estimate and of each replicate.
 
-    The pivot is formed on `scale`: `linear`, `log`, or `fisher` for a correlation. With
-    `degrees_of_freedom`, Student's t stands in for a quantile of the pivot that is infinite.
+    The pivot is formed on `scale`: `linear`, `log`, or `fisher` for a correlation. Given
+    `degrees_of_freedom`, a small sample's longer side is widened, and with `student`, Student's t
+    stands in for a quantile of the pivot that is infinite.
     """
 
     error: np.ndarray
     replicate_errors: np.ndarray
     scale: str = "linear"
     degrees_of_freedom: int | None = None
+    student: bool = False
 
 
 class Bounds(NamedTuple):
@@ -178,9 +180,8 @@ def _studentized(
     tied = np.abs(distance) <= _ROUNDING * np.abs(estimate[rows])
     t[rows, columns] = np.where(tied, 0.0, distance * np.inf)
 
-    pivot = Distribution.of(t)
-    critical = np.stack([pivot.quantile(1 - level.tail), pivot.quantile(level.tail)])
-    if pivots.degrees_of_freedom is not None:
+    critical = _critical_values(Distribution.taking(t), level.tail, pivots.degrees_of_freedom)
+    if pivots.student:
         flags[np.any(np.isinf(critical) & level.wanted, axis=0)] |= status.STUDENT
         student = stdtrit(pivots.degrees_of_freedom, [[1 - level.tail], [level.tail]])
         critical = np.where(np.isinf(critical), student, critical)
@@ -190,3 +191,18 @@ def _studentized(
     if pivots.scale == "fisher":
         return np.tanh(np.arctanh(estimate) + step / (1 - estimate**2))
     return estimate + step
+
+
+def _critical_values(pivot: Distribution, tail: float, freedom: int | None) -> np.ndarray:
+    """The pivot's upper and lower quantile.
+
+    A small sample usually lacks the long tail of skewed data, and nearly all misses fall on that
+    side. So there the level's normal score grows by n/(n - 1), which fades as the sample grows.
+    """
+    plain = np.stack([pivot.quantile(1 - tail), pivot.quantile(tail)])
+    if freedom is None or tail >= 0.5:
+        return plain
+    further = ndtr(ndtri(tail) * (1 + 1 / freedom))
+    widened = np.stack([pivot.quantile(1 - further), pivot.quantile(further)])
+    longer = np.abs(plain) >= np.abs(plain[::-1]) * (1 - 1e-9)
+    return np.where(longer & np.isfinite(widened), widened, plain)

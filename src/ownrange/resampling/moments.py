@@ -48,7 +48,7 @@ class Moment(Statistic):
     formula: kernels.Formula
     features: Callable[[np.ndarray, np.ndarray], list[np.ndarray]]
     scale: str = "linear"
-    best: str = "bca"
+    best: str = "studentized"
     variables: int = 1
     limits: tuple[float, float] = (-np.inf, np.inf)
 
@@ -118,13 +118,13 @@ def _strata(sizes: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
 MOMENTS = {
     moment.name: moment
     for moment in (
-        Moment("mean", kernels.mean, _first_order, best="studentized"),
-        Moment("geometric_mean", kernels.geometric_mean, _logarithms, "log", best="studentized"),
+        Moment("mean", kernels.mean, _first_order),
+        Moment("geometric_mean", kernels.geometric_mean, _logarithms, "log"),
         Moment("sd", kernels.sd, _second_order, "log"),
         Moment("variance", kernels.variance, _second_order, "log"),
         Moment("cv", kernels.cv, _second_order, "log"),
         Moment("cp", kernels.cp, _second_order, "log"),
         Moment("cpk", kernels.cpk, _second_order),
-        Moment("correlation", kernels.correlation, _cross_products, "fisher", variables=2),
+        Moment("correlation", kernels.correlation, _cross_products, "fisher", "bca", variables=2),
     )
 }

@@ -63,8 +63,8 @@ class Interval(Result):
             "n": np.broadcast_to(n, bounds.flags.shape),
             "n_needed": np.broadcast_to(n_needed, bounds.flags.shape),
         }
-        shaped = {name: np.reshape(array, shape)[()] for name, array in arrays.items()}
-        return cls(**shaped, confidence=level.confidence, side=level.side, **fields)
+        fields |= {name: np.reshape(array, shape)[()] for name, array in arrays.items()}
+        return cls(confidence=level.confidence, side=level.side, **fields)
 
     @property
     def groups(self) -> np.ndarray | None:

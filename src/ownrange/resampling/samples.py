@@ -40,7 +40,7 @@ class Batch:
 
     @property
     def units_by_column(self) -> list[int]:
-        return [np.count_nonzero(np.bincount(unit)) for unit in self.units]
+        return [int(np.count_nonzero(np.bincount(unit))) for unit in self.units]
 
     def take(self, which: Any) -> "Batch":
         columns = tuple(column[which] for column in self.columns)

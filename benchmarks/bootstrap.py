@@ -1,0 +1,61 @@
+"""BCa intervals beside vectorised scipy.stats.bootstrap, on simulated log-normal data."""
+
+import timing  # isort: skip
+
+import numpy as np
+from scipy import stats
+
+import ownrange as own
+
+FUNCTIONS = {"mean": np.mean, "median": np.median}
+# SciPy's default holds every resample at once. These batches are the fastest found for it.
+SCIPY_VALUES = 2_000_000
+
+
+def scipy_bootstrap(matrix, name, n_resamples):
+    batch = max(SCIPY_VALUES // matrix.size, 1)
+    options = {"method": "bca", "axis": -1, "vectorized": True, "rng": 0, "batch": batch}
+    return stats.bootstrap((matrix,), FUNCTIONS[name], n_resamples=n_resamples, **options)
+
+
+def compare(case, name, data, matrices, n_resamples=2000, groups=None, **options):
+    def ours():
+        own.bootstrap(data, name, groups=groups, method="bca", n_resamples=n_resamples, **options)
+
+    def peer():
+        for matrix in matrices:
+            scipy_bootstrap(matrix, name, n_resamples)
+
+    compiling, warm = timing.first_and_best(ours, 5)
+    theirs = timing.best_of(peer, 1 if np.size(data) > 10_000 else 5)
+    label = name + (", random resamples" if options else "")
+    print(
+        f"| {case} | {label} | {1e3 * warm:.1f} | {compiling:.2f} | {1e3 * theirs:.0f} "
+        f"| {theirs / warm:.1f} |",
+        flush=True,
+    )
+
+
+def main():
+    rng = np.random.default_rng(0)
+    equal, single = rng.lognormal(size=(2000, 45)), rng.lognormal(size=1000)
+    sizes = rng.integers(10, 81, 2000)
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    ragged = rng.lognormal(size=len(groups))
+    # SciPy cannot take ragged groups, so it gets one matrix for each size.
+    by_size = [ragged[sizes[groups] == n].reshape(-1, n) for n in np.unique(sizes)]
+
+    own.bootstrap(single[:9], n_resamples=10)  # start JAX, which is no part of compiling
+    print(timing.machine())
+    print("| Data | Statistic | ownrange, ms | Compiling, s | SciPy, ms | Ratio |")
+    print("|---|---|---|---|---|---|")
+    for name in FUNCTIONS:
+        compare("2,000 groups of 45", name, equal, [equal])
+        compare("2,000 groups of 10 to 80", name, ragged, by_size, groups=groups)
+        compare("1,000 values, 10,000 resamples", name, single, [single], 10_000)
+    compare("2,000 groups of 45", "median", equal, [equal], exact=False)
+    compare("1,000 values, 10,000 resamples", "median", single, [single], 10_000, exact=False)
+
+
+if __name__ == "__main__":
+    main()

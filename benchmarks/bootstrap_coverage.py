@@ -1,0 +1,108 @@
+"""Simulated coverage of 95% bootstrap intervals, and the size of the bootstrap tests.
+
+Name the tables to make: intervals, tests, calibration. The default is all three.
+"""
+
+import sys
+
+import numpy as np
+from scipy import stats
+
+import ownrange as own
+
+SAMPLES = 4000
+CURVES = 400
+SIZES = (10, 20, 45, 200)
+METHODS = ("percentile", "basic", "bca", "studentized")
+POPULATIONS = {"normal": stats.norm(5), "log-normal": stats.lognorm(1)}
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def percent(hits):
+    return f"{100 * np.mean(hits):.1f}"
+
+
+def cases(rng):
+    """A label, the statistic and its options, a way to draw n values, and the true value."""
+    for label, law in POPULATIONS.items():
+
+        def draw(n, law=law):
+            return law.rvs((SAMPLES, n), random_state=rng)
+
+        yield f"mean, {label}", "mean", {}, draw, law.mean()
+        yield f"median, {label}", "median", {}, draw, law.median()
+        yield f"SD, {label}", "sd", {}, draw, law.std()
+        if label == "normal":
+            yield "CV, normal", "cv", {}, draw, 0.2
+            yield "Cp, normal", "cp", {"limits": (2, 9)}, draw, 7 / 6
+            yield "Cpk, normal", "cpk", {"limits": (2, 9)}, draw, 1.0
+        else:
+            yield "geometric mean, log-normal", "geometric_mean", {}, draw, 1.0
+            yield "97.5th percentile, log-normal", "quantile", {"q": 0.975}, draw, law.ppf(0.975)
+
+    def pairs(n):
+        x, noise = rng.normal(size=(2, SAMPLES, n))
+        return x, 0.6 * x + 0.8 * noise
+
+    yield "correlation 0.6, normal", "correlation", {}, pairs, 0.6
+
+
+def intervals(rng):
+    header("Statistic, data", "n", *METHODS)
+    for label, name, options, draw, truth in cases(rng):
+        for n in SIZES:
+            data, cells = draw(n), []
+            best = own.bootstrap(data, name, n_resamples=2, **options).method
+            for method in METHODS:
+                ci = own.bootstrap(data, name, method=method, seed=n, **options)
+                cell = percent((ci.low <= truth) & (truth <= ci.high))
+                cells.append(f"**{cell}**" if method == best else cell)
+            row(label, n, *cells)
+
+
+def tests(rng):
+    header("Data", "Sizes", "SDs", "Bootstrap", "Welch", "Equal variances assumed")
+    designs = [((10, 30), (4, 1)), ((30, 10), (4, 1)), ((10, 20, 30), (4, 2, 1))]
+    for label, law in {"normal": stats.norm(), "exponential": stats.expon(-1)}.items():
+        for sizes, sds in designs:
+            samples = [
+                sd * law.rvs((SAMPLES, n), random_state=rng)
+                for n, sd in zip(sizes, sds, strict=True)
+            ]
+            found = [
+                own.resampling.bootstrap_test(*samples, n_resamples=1999).p_value,
+                stats.f_oneway(*samples, axis=1, equal_var=False).pvalue,
+                stats.f_oneway(*samples, axis=1).pvalue,
+            ]
+            row(label, str(sizes)[1:-1], str(sds)[1:-1], *(percent(p <= 0.05) for p in found))
+
+
+def calibration(rng):
+    header("Standards", "Scatter", "Weights", "Resampling", "Intercept", "Slope", "At 30", "At 700")
+    unknown, scatters = np.array([30, 700]), {"SD 3": lambda x: 3, "CV 5%": lambda x: 0.05 * x}
+    designs = [("SD 3", "1", "residuals"), ("CV 5%", "1", "residuals")]
+    designs += [("CV 5%", "1/x2", "residuals"), ("CV 5%", "1/x", "pairs")]
+    for repeats in (1, 3):
+        x = np.repeat([5.0, 10, 50, 100, 500, 1000], repeats)
+        for scatter, weights, resample in designs:
+            options, hits = {"weights": weights, "resample": resample, "n_resamples": 512}, []
+            for seed in range(CURVES):
+                y, responses = (2 + rng.normal(v, scatters[scatter](v)) for v in (x, unknown))
+                curve = own.resampling.calibrate(x, y, unknowns=responses, seed=seed, **options)
+                hits.append((curve.low <= [2, 1, *unknown]) & (curve.high >= [2, 1, *unknown]))
+            row(len(x), scatter, weights, resample, *map(percent, np.transpose(hits)))
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (intervals, tests, calibration)}
+    for wanted in sys.argv[1:] or tables:
+        tables[wanted](np.random.default_rng(0))
