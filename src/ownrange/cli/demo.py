@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ownrange.cli import _plot
 from ownrange.cli._terminal import progress
 
 # Short series need one quadrature rule fewer, so a first run has less to compile.
@@ -13,6 +14,7 @@ CLEAN_BEFORE = 6  # readings
 
 def command(
     seed: Annotated[int, typer.Option(help="Another seed gives another cohort.")] = 0,
+    plot: _plot.File = None,
 ) -> None:
     """Screen a simulated cohort with a few doped athletes, and print a ranked worklist."""
     from ownrange.results import text_table
@@ -20,6 +22,7 @@ def command(
     from ownrange.screening.screen import screen
     from ownrange.screening.simulation import simulate
 
+    figure = _plot.Plot.to(plot)
     doping = Doping("step", FACTOR, DOPED / ATHLETES, onset=CLEAN_BEFORE)
     cohort = simulate("te-male", ATHLETES, READINGS, seed, doping=doping)
     print(
@@ -34,9 +37,10 @@ def command(
 
     order = athletes.ranking()
     order = order[athletes.flags[order] > 0]
+    names = {int(i): f"sim-{i + 1:03}" for i in order}
     strongest = result.p_value[order].argmin(axis=1)
     worklist = {
-        "athlete": [f"sim-{i + 1:03}" for i in order],
+        "athlete": list(names.values()),
         "sample": strongest + 1,
         "T/E": [f"{x:.2f}" for x in cohort.values[order, strongest]],
         "own_limit": [f"{x:.2f}" for x in result.upper[order, strongest]],
@@ -57,3 +61,5 @@ def command(
         "A flag is a reason to look closer, and no proof.\n\n"
         "Next: ownrange screen FILE --prior te-male -o results.csv"
     )
+    if figure:
+        figure.demo(result, dict(list(names.items())[:1]))

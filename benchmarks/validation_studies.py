@@ -1,0 +1,130 @@
+"""The statistical figures of docs/validation.md: python benchmarks/validation_studies.py STUDY...
+
+The studies are pattern, refits, intervals and prevalence, on simulated cohorts, and hdl and psa,
+which read those files from ../shared/data.
+"""
+
+import sys
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import ownrange as own
+from ownrange import tables
+from ownrange.results import text_table
+from ownrange.screening.cohort import lay_out
+from ownrange.screening.doping import Doping
+from ownrange.screening.prevalence import estimate_prevalence
+from ownrange.screening.priors import Component, Drift, Outliers
+from ownrange.screening.refitting import fit_form
+from ownrange.screening.selection import Form
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DRIFTING = own.Prior("lognormal", (Component(1, 50, 1.3),), 0.1, 1.4, Drift(0.4), Outliers(0.03, 4))
+
+
+def pattern():
+    """The paper's study, on a cohort large enough to measure α = 0.001."""
+    cohort = own.simulate("te-male", 11_000, 20, doping=Doping("spike", 2.0, 1 / 11))
+    sweep = own.cross_validate(
+        cohort.values, exposed=cohort.exposed, family="normal-cv", components=2, side="upper"
+    )
+    print(sweep)
+    table = sweep.by_n([0, 1, 2, 3, 6, 11]).to_dict()
+    ratio = np.where(table["alpha"] == 0.001, table["rate"] / 0.001, -1)
+    for method in dict.fromkeys(table["method"]):
+        print(method, ratio[(table["method"] == method) & (ratio != -1)].round(2))
+
+
+def refits():
+    """The largest gap between the limits of the fast refit and of a fit from scratch, for anyone.
+
+    It is relative to the limit or, if that is nearer zero, to the subject's median.
+    """
+    models = (
+        ("te-male", Form("normal-cv", 2, False, False)),
+        (DRIFTING, Form("lognormal", 1, True, True)),
+    )
+    for (source, form), size in product(models, (20, 200)):
+        times = np.arange(10) * 90
+        values = own.simulate(source, size, times=times)
+        sweep = own.cross_validate(values, None, times, methods="bayes", **form._asdict())
+        worst = 0.0
+        for i in range(size):
+            plain = fit_form(lay_out(np.delete(values, i, axis=0), None, times).readings, form)
+            fast, slow = (
+                np.array([result.lower, result.upper])
+                for prior in (sweep.prior_for(i), plain)
+                for result in [own.screen(values[i], None, times, prior=prior)]
+            )
+            worst = max(worst, (abs(fast - slow) / np.maximum(slow, np.median(values[i]))).max())
+        print(f"{form.family}, {size} subjects: {worst:.1e}")
+
+
+def intervals():
+    """How often the 95% intervals hold the rate of a very large cohort."""
+    options = {"prior": "te-male", "alphas": 0.01, "methods": ["bayes", "population", "z-score"]}
+    options |= {"resolution": 0, "n_resamples": 1000}
+    values = own.simulate("te-male", 40_000, 10)
+    truth = own.cross_validate(values, **options).to_dict()["rate"]
+    for size in (20, 200):
+        held = []
+        for cohort in np.split(values[: 200 * size], 200):
+            table = own.cross_validate(cohort, **options).to_dict()
+            held.append((table["rate_low"] <= truth) & (truth <= table["rate_high"]))
+        print(size, "subjects:", dict(zip(options["methods"], np.mean(held, axis=0), strict=True)))
+
+
+def prevalence():
+    """2,000 athletes are tested once more after seven clean samples; 100 cohorts to a row."""
+    rows, cohorts, athletes = [], 100, 2000
+    for share, size in ((0, 3), (0.02, 3), (0.1, 3), (0.02, 2), (0.1, 2), (0.1, 1.4)):
+        doping = Doping("spike", size, share, onset=7)
+        cohort = own.simulate("te-male", cohorts * athletes, 8, doping=doping)
+        p = own.screen(cohort.values, prior="te-male").p_value[:, -1]
+        found = [estimate_prevalence(one, n_resamples=200) for one in np.split(p, cohorts)]
+        row = {"prevalence": share, "factor": size}
+        row["estimate"] = np.mean([one.estimate for one in found])
+        row["coverage"] = np.mean([one.low <= share <= one.high for one in found])
+        for target in (0.9, 0.99):
+            rules = [one.cutoff(target) for one in found]
+            flagged = np.concatenate([rule.flagged for rule in rules])
+            row[f"reached {target}"] = np.mean([rule.reachable for rule in rules])
+            row[f"ppv {target}"] = cohort.doped[flagged].sum() / max(flagged.sum(), 1)
+            if target == 0.9:
+                stated = np.concatenate([rule.probability for rule in rules])[flagged]
+                row["stated"] = stated.sum() / max(flagged.sum(), 1)
+        rows.append(row)
+    print(text_table({name: [row[name] for row in rows] for name in rows[0]}))
+
+
+def hdl():
+    (data,), _ = tables.load_readings(
+        DATA / "hdl.csv", tables.Columns("subject", "day", ["hdl"], stratum="sex")
+    )
+    print(own.cross_validate(data.values, data.subjects, data.times, strata=data.strata))
+
+
+def psa():
+    """A case's samples from the four years before diagnosis count as exposed."""
+    with tables.open_table(DATA / "psa.csv") as table:
+        subject, value, case, years = table.matrix(["id", "marker1", "status", "t"])
+    exposed = (case == 1) & (years >= -4)
+    # A case with no such sample is no control either.
+    kept = (case == 0) | np.isin(subject, subject[exposed])
+    options = {"time_unit": "years", "side": "upper", "alphas": [0.05, 0.01, 0.001]}
+    sweep = own.cross_validate(
+        value[kept], subject[kept], years[kept], exposed=exposed[kept], **options
+    )
+    table = sweep.to_dict()
+    print(sweep)
+    print(f"Of {table['exposed'][0]} exposed readings, each method can test:")
+    print(dict(zip(table["method"], table["exposed_tests"].tolist(), strict=True)))
+
+
+if __name__ == "__main__":
+    studies = {f.__name__: f for f in (pattern, refits, intervals, prevalence, hdl, psa)}
+    for name in sys.argv[1:] or studies:
+        print(f"\n{name}: {studies[name].__doc__ or ''}", flush=True)
+        studies[name]()
