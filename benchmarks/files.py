@@ -1,7 +1,7 @@
 """`ownrange screen` from file to file, on simulated athletes.
 
 python benchmarks/files.py stages [ROWS]    where the time goes, beside DuckDB alone
-python benchmarks/files.py size ROWS...     time and peak memory of the command
+python benchmarks/files.py size ROWS...     time and peak memory; FORMAT=parquet for a folder
 python benchmarks/files.py start            50 rows with a warm cache, beside `import jax`
 """
 
@@ -33,11 +33,12 @@ def make(path, rows):
     subjects = -(-rows // READINGS_EACH)
     values = own.simulate("te-male", n_subjects=subjects, n_readings=READINGS_EACH, seed=0).ravel()
     order = np.random.default_rng(0).permutation(rows)
+    options = "(FILE_SIZE_BYTES '10MB', OVERWRITE)" if path.endswith(".parquet") else ""  # a folder
     with workspace() as space, space.lend({"i": order, "v": values[order].round(2)}) as arrays:
         space.run(
             f"""COPY (SELECT 'A' || i // {READINGS_EACH} AS subject,
                              DATE '2015-01-01' + (i % {READINGS_EACH} * 90 + i % 61)::INT AS date,
-                             v AS value FROM {arrays}) TO {literal(path)}"""
+                             v AS value FROM {arrays}) TO {literal(path)} {options}"""
         )
 
 

@@ -83,10 +83,14 @@ def test_results_equal_the_local_ones_though_a_worker_dies(cli, dask, tmp_path, 
     assert "no worker" in stranded.err
 
 
-def test_a_scheduler_that_does_not_answer_gets_a_message(monkeypatch):
+@pytest.mark.parametrize(
+    ("scheme", "message"),
+    [("tcp", "no Dask scheduler"), ("tls", "needs certificates"), ("http", "tcp://HOST:PORT")],
+)
+def test_a_scheduler_that_cannot_be_reached_gets_a_message(monkeypatch, scheme, message):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
-        with pytest.raises(ValueError, match="no Dask scheduler"), cluster.connect(address):
+        address = f"{scheme}://127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(ValueError, match=message), cluster.connect(address):
             pass

@@ -77,6 +77,11 @@ def test_dates_are_found_by_content_and_joined_to_a_clock(load):
     assert readings.times[1] == np.datetime64("2024-01-02")
 
 
+def test_a_spreadsheets_serial_numbers_are_dates(load):
+    assert load("id,date,value\na,45322.5,1\n")[0].times[0] == np.datetime64("2024-01-31T12:00")
+    assert load("id,day,value\na,45322.5,1\n")[0].times[0] == 45322.5
+
+
 @pytest.mark.parametrize("people", ["xxyy", "1122"])
 def test_several_people_are_not_taken_for_one(load, people):
     text = "proband,day,value\n" + "".join(f"{p},{day},1.{day}\n" for day, p in enumerate(people))

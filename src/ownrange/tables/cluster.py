@@ -1,5 +1,6 @@
 """Run parts on a Dask cluster. Only this machine reads and writes files."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -22,14 +23,22 @@ def connect(address: str | None) -> Iterator[Any]:
         return
     try:
         import dask
-        from distributed import Client
+        from distributed import Client, Security
     except ImportError:
         raise ValueError("--scheduler needs Dask: pip install 'ownrange[dask]'") from None
+    form = re.fullmatch(r"(?:(tcp|tls)://)?[^/\s]+:\d+", address)
+    if not form:
+        raise ValueError(f"--scheduler takes tcp://HOST:PORT or tls://HOST:PORT, not {address!r}")
+    if form[1] == "tls" and Security().get_connection_args("client")["ssl_context"] is None:
+        raise ValueError(
+            "a tls:// address needs certificates: set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, "
+            "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY"
+        )
     # Parts are sent on purpose, and the scheduler keeps them to replace a lost worker's results.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except OSError:
+        except (OSError, RuntimeError):
             raise ValueError(
                 f"no Dask scheduler answers at {address}: start one with `dask scheduler`, "
                 "and check the address and the TLS settings"

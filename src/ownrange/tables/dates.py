@@ -34,7 +34,6 @@ class TimeSql:
 
     value: str
     rivals: tuple[str, ...] = ()  # other readings of the column that are just as valid
-    dated: bool = True
 
 
 def date_order(date_format: str) -> str:

@@ -27,6 +27,7 @@ YES = ("1", "1.0", "true", "t", "yes", "y", "x")
 NO = ("0", "0.0", "false", "f", "no", "n")
 
 _NUMERIC = ("INT", "DOUBLE", "FLOAT", "DECIMAL")
+_SERIAL_DAYS = "25569 AND 73050"  # 1970 to 2099, as a spreadsheet numbers them
 _MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
 
@@ -256,7 +257,11 @@ class Table:
         compact = r"\d{8}" if order else r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
         some_not_compact = self.first(f"NOT regexp_full_match({text}, '{compact}')")
         if some_not_compact and self.numeric_columns([column]):
-            return TimeSql(self.exact_number_sql(column), dated=False)
+            number = self.exact_number_sql(column)
+            if "date" in fold(column) and not self.first(f"{number} NOT BETWEEN {_SERIAL_DAYS}"):
+                seconds = f"round(86400 * {number})::BIGINT"
+                return TimeSql(f"(TIMESTAMP '1899-12-30' + to_seconds({seconds}))")
+            return TimeSql(number)
         if clock is not None:
             text = f"({text} || coalesce(' ' || {self.present_sql(clock)}, ''))"
         sql = parse_dates(self.space, text, order)

@@ -1,6 +1,7 @@
 """A DuckDB database with a private folder for whatever does not fit in memory."""
 
 import itertools
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from ownrange.tables.scratch import private_folder
 
 # With the interpreter, JAX and the partitions in hand, this keeps a run under 2 GB.
 MEMORY_MB = 600
+MOST_THREADS = 4  # each needs a share of that memory to sort
 
 
 class Workspace:
@@ -61,6 +63,7 @@ def workspace() -> Iterator[Workspace]:
         settings: dict[str, Any] = {
             "temp_directory": str(folder / "spill"),
             "memory_limit": f"{MEMORY_MB}MB",
+            "threads": min(os.cpu_count() or 1, MOST_THREADS),
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
