@@ -2,14 +2,16 @@
 
 import timing  # isort: skip
 
+from functools import partial
+
 import numpy as np
 from scipy import stats
 
 import ownrange as own
 
 FUNCTIONS = {"mean": np.mean, "median": np.median}
-# SciPy's default holds every resample at once. These batches are the fastest found for it.
-SCIPY_VALUES = 2_000_000
+# SciPy's default holds every resample at once. It is faster in batches that fit the cache.
+SCIPY_VALUES = 400_000
 
 
 def scipy_bootstrap(matrix, name, n_resamples):
@@ -18,22 +20,21 @@ def scipy_bootstrap(matrix, name, n_resamples):
     return stats.bootstrap((matrix,), FUNCTIONS[name], n_resamples=n_resamples, **options)
 
 
-def compare(case, name, data, matrices, n_resamples=2000, groups=None, **options):
-    def ours():
-        own.bootstrap(data, name, groups=groups, method="bca", n_resamples=n_resamples, **options)
-
+def compare(case, name, data, matrices, n_resamples=2000, groups=None):
     def peer():
         for matrix in matrices:
             scipy_bootstrap(matrix, name, n_resamples)
 
-    compiling, warm = timing.first_and_best(ours, 5)
-    theirs = timing.best_of(peer, 1 if np.size(data) > 10_000 else 5)
-    label = name + (", random resamples" if options else "")
-    print(
-        f"| {case} | {label} | {1e3 * warm:.1f} | {compiling:.2f} | {1e3 * theirs:.0f} "
-        f"| {theirs / warm:.1f} |",
-        flush=True,
-    )
+    theirs = timing.best_of(peer, 1 if name == "median" and np.size(data) > 10_000 else 3)
+    variants = {name: True} | ({"median, random resamples": False} if name == "median" else {})
+    for label, exact in variants.items():
+        options = {"groups": groups, "method": "bca", "n_resamples": n_resamples, "exact": exact}
+        compiling, warm = timing.first_and_best(partial(own.bootstrap, data, name, **options), 5)
+        print(
+            f"| {case} | {label} | {1e3 * warm:.1f} | {compiling:.2f} | {1e3 * theirs:.0f} "
+            f"| {theirs / warm:.1f} |",
+            flush=True,
+        )
 
 
 def main():
@@ -53,8 +54,6 @@ def main():
         compare("2,000 groups of 45", name, equal, [equal])
         compare("2,000 groups of 10 to 80", name, ragged, by_size, groups=groups)
         compare("1,000 values, 10,000 resamples", name, single, [single], 10_000)
-    compare("2,000 groups of 45", "median", equal, [equal], exact=False)
-    compare("1,000 values, 10,000 resamples", "median", single, [single], 10_000, exact=False)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,10 @@ from scipy import stats
 
 import ownrange as own
 
-SAMPLES = 4000
-CURVES = 400
-SIZES = (10, 20, 45, 200)
-METHODS = ("percentile", "basic", "bca", "studentized")
+SAMPLES = 2000
+CURVES = 250
+SIZES = (10, 45, 200)
+METHODS = ("percentile", "bca", "studentized")
 POPULATIONS = {"normal": stats.norm(5), "log-normal": stats.lognorm(1)}
 
 
@@ -61,9 +61,9 @@ def intervals(rng):
     for label, name, options, draw, truth in cases(rng):
         for n in SIZES:
             data, cells = draw(n), []
-            best = own.bootstrap(data, name, n_resamples=2, **options).method
+            best = own.bootstrap(np.asarray(data)[..., 0, :], name, **options).method
             for method in METHODS:
-                ci = own.bootstrap(data, name, method=method, seed=n, **options)
+                ci = own.bootstrap(data, name, method=method, **options)
                 cell = percent((ci.low <= truth) & (truth <= ci.high))
                 cells.append(f"**{cell}**" if method == best else cell)
             row(label, n, *cells)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 Slots = tuple[jax.Array, jax.Array, jax.Array]
 
-_SCATTERS = 2
+_SCATTERS = 4
 
 
 def indices(resamples: jax.Array, shared: Slots) -> jax.Array:

@@ -16,7 +16,7 @@ R = TypeVar("R")
 MOST_RESAMPLES = 1_000_000
 
 # Counts in one block.
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 20
 
 
 def check_resamples(n_resamples: Any) -> int:

@@ -18,7 +18,7 @@ from ownrange.resampling.statistic import Replicates, Statistic
 R = TypeVar("R")
 
 # Replicates that one thread holds at once, and those that a result may keep for plots.
-_WORKING_REPLICATES = 1 << 19
+_WORKING_REPLICATES = 1 << 20
 _KEPT_REPLICATES = 1 << 21
 _KEPT_SAMPLES = 32
 
