@@ -16,6 +16,8 @@ _HOMES = {
     "screen": "screening.screen",
     "fit_prior": "screening.fitting",
     "cross_validate": "screening.validation",
+    "Doping": "screening.doping",
+    "estimate_prevalence": "screening.prevalence",
     "bootstrap": "resampling",
     "roc": "accuracy",
     "compare_roc": "accuracy",

@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns bad input into one message and status 2."""
 
+import contextlib
 import os
 import pkgutil
 import signal
@@ -10,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from ownrange import __version__, cli
+from ownrange import __version__, cli, kernel_cache
 
 
 def _show_version(wanted: bool) -> None:
@@ -56,8 +57,13 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ownrange"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    with contextlib.suppress(OSError):  # without a cache, only the start is slower
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The cache holds code that will be run, so it must be this user's own.
+        if os.name == "nt" or (
+            cache.stat().st_uid == os.getuid() and not cache.stat().st_mode & 0o022
+        ):
+            kernel_cache.folder = cache
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # Unwind on a polite kill, so that temporary copies of the data are removed.
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):

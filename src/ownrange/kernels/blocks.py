@@ -17,6 +17,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ownrange import kernel_cache
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -59,18 +61,20 @@ def run(
             progress(count)
         return out
 
-    # The first block runs alone, so that threads do not each compile the kernel.
-    first = call(0)
-    result = jax.tree.map(lambda a: np.empty((total, *a.shape[1:]), a.dtype), first)
+    result: list[Any] = []
+    allocating = threading.Lock()
 
     def fill(start: int) -> None:
-        out = call(start) if start else first
+        out = call(start)
+        with allocating:
+            if not result:
+                result.append(jax.tree.map(lambda a: np.empty((total, *a.shape[1:]), a.dtype), out))
         for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(out), strict=True):
             whole[start : start + size] = part
 
-    # Collectives across several devices must be launched in one order, so from one thread.
-    each(fill, range(0, total, size), parallel=len(devices) == 1)
-    return result
+    # Several devices already work at once, and must be handed their blocks in one order.
+    each(fill, range(0, max(total, 1), size), parallel=len(devices) == 1)
+    return result[0]
 
 
 def growth(grow: int = ACCELERATOR_FACTOR) -> int:
@@ -85,10 +89,19 @@ def place(tree: Any, dtype: Any = np.float64) -> Any:
     where = NamedSharding(_mesh(devices), PartitionSpec()) if len(devices) > 1 else None
 
     def put(array: Any) -> jax.Array:
+        if isinstance(array, jax.Array) and where is None:
+            return array
         return jax.device_put(array if isinstance(array, jax.Array) else _cast(array, dtype), where)
 
     with jax.enable_x64(True):
         return jax.tree.map(put, tree)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that `place` shares with a CPU instead of copying: XLA wants 64-byte alignment."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def each(work: Callable[[T], R], items: Sequence[T], *, parallel: bool = True) -> list[R]:
@@ -123,7 +136,12 @@ def _compile(
             out_specs=by_row,
             check_vma=False,
         )
-    return jax.jit(bound)
+    jitted, name = jax.jit(bound), f"{kernel.__module__} {kernel!r}".split(" at 0x")[0]
+    # Only the package's own kernels with plain settings are the same in every process.
+    plain = name.startswith(__package__) and "<locals>" not in name and "<" not in repr(static)
+    if kernel_cache.folder is None or len(devices) > 1 or not plain:
+        return jitted
+    return lambda *arguments: kernel_cache.stored(jitted, f"{name}{static}", arguments)(*arguments)
 
 
 def _mesh(devices: tuple[Any, ...]) -> Mesh:

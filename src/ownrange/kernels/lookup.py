@@ -21,7 +21,7 @@ from ownrange.kernels.population import Population, log_normal_density
 from ownrange.kernels.tails import normal_tail
 
 LOGIT_TOLERANCE = 1e-3  # for each axis; an error in the logit is a relative error in p
-LIMIT_TOLERANCE = 1.5e-5  # likewise, relative to the limit
+LIMIT_TOLERANCE = 2.5e-5  # likewise, relative to the limit
 LARGEST_LOGIT = 18.0
 
 
@@ -33,7 +33,7 @@ class Grid(NamedTuple):
     unit: Any
 
 
-SHAPE = (112, 40, 96)
+SHAPE = (112, 40, 128)
 
 
 def axes(grid: Grid, xp: Any = jnp) -> tuple[Any, Any, Any]:
@@ -56,18 +56,19 @@ def tabulate(
         misfit = (du**2 + ((1 + du) * r[:, None]) ** 2) * precision**2 / 2
         log_weight = n * (log_u[:, None, None] - log_cv - misfit) - z * z / 2  # [u, r, CV]
         log_weight += log_cell[:, None, None]
-        weight = _flushed_exp(log_weight - log_weight.max(axis=(0, 2), keepdims=True))
+        weight = _flushed_exp(log_weight - log_weight.max(axis=0).max(axis=1)[:, None])
 
         score = (du + excess + du * excess) * precision[:, None]  # [u, CV, x]
-        small = normal_tail(abs(score))[0]
-        sides = jnp.where(score > 0, small, 1 - small), jnp.where(score > 0, 1 - small, small)
+        outward = jnp.where(excess > 0, 1, -1).astype(score.dtype)  # the smaller tail, as a rule
+        beyond = weight @ normal_tail(outward * score)[0]  # [u, r, x]
 
         distance = (jnp.log(mean)[:, None] - log_u)[..., None] - prior.mean  # [m, u, K]
         log_prior = logsumexp(prior.log_weight + log_normal_density(distance, prior.sd**2), -1)
         set_point = _flushed_exp(log_prior - log_prior.max(axis=1, keepdims=True))
 
-        above, below = (set_point @ (weight @ side).reshape(len(log_u), -1) for side in sides)
-        logit = jnp.log(above / below).reshape(SHAPE)
+        tail = (set_point @ beyond.reshape(len(log_u), -1)).reshape(SHAPE)
+        total = (set_point @ weight.sum(axis=2))[..., None]
+        logit = outward * jnp.log(tail / (total - tail))
         target = jnp.log(levels / (1 - levels)) * jnp.array([1.0, -1.0], levels.dtype)
         limits = jax.vmap(lambda t: _invert(logit, t, grid), out_axes=-1)(target)
         smooth = _smooth(logit, LOGIT_TOLERANCE, order=4, dimensions=3)
@@ -97,11 +98,11 @@ def _invert(logit: Array, target: Array, grid: Grid) -> Array:
     allowed = LIMIT_TOLERANCE * jnp.maximum(abs(ratio), 0.5)
     error = _ERROR[6] * abs(jnp.diff(near, 6)[..., 0] / slope) * grid.step[2]
     good = (first == last_above - 2) & (error * grid.unit * jnp.cosh(c) < allowed)
-    return jnp.where(good & _smooth(ratio, allowed, order=6, dimensions=2), ratio, jnp.nan)
+    return jnp.where(good & _smooth(ratio, allowed, order=8, dimensions=2), ratio, jnp.nan)
 
 
 # The error of central interpolation through this many points, per unit of that difference.
-_ERROR = {4: 3 / 128, 6: 5 / 1024}
+_ERROR = {4: 3 / 128, 6: 5 / 1024, 8: 35 / 32768}
 
 
 def _smooth(table: Array, tolerance: Array | float, order: int, dimensions: int) -> Array:
@@ -134,7 +135,7 @@ def interpolate(
     logits, limits, grid = shared
     position = jnp.log(mean), jnp.arcsinh(r / grid.unit), jnp.arcsinh(excess / grid.unit)
     cells = [(p - grid.start[i]) / grid.step[i] for i, p in enumerate(position)]
-    ratios = [_read(limits[side], table, cells[:2], 6) for side in sides]
+    ratios = [_read(limits[side], table, cells[:2], 8) for side in sides]
     return _read(logits, table, cells, 4), jnp.stack(ratios, axis=1) if ratios else mean[:, None]
 
 

@@ -4,16 +4,28 @@ Every family ends in the same question, with the upper side first and the lower 
 much probability lies beyond a point, and beyond which point lies a given probability?
 """
 
+import math
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.scipy.special import erfc
 
 _MOST_STEPS = 80
 _LAST_STEP = 5e-4  # Newton's error after a step this small is about its square
+
+
+def _mills_polynomial() -> list[float]:
+    """P(Z > z) / (t · density) is smooth in t = 1 / (1 + z/4). Beyond z = 14 float32 underflows."""
+    t = 0.61 + 0.39 * np.cos(np.linspace(0, np.pi, 40))
+    ratio = [math.erfc(z / 2**0.5) * math.exp(z * z / 2) * (math.pi / 2) ** 0.5 for z in 4 / t - 4]
+    return np.polyfit(2 * t - 1, ratio / t, 8).tolist()
+
+
+_MILLS = _mills_polynomial()
 
 
 class Query(NamedTuple):
@@ -41,9 +53,11 @@ class Mixture(NamedTuple):
 
 
 def normal_tail(z: Array) -> tuple[Array, Array]:
-    """P(Z > z) and the density at z."""
-    scaled = z * 0.5**0.5
-    return 0.5 * erfc(scaled), jnp.exp(-scaled * scaled) * (2 * jnp.pi) ** -0.5
+    """P(Z > z) to float32's relative accuracy, and the density at z, from one exponential."""
+    density = jnp.exp(-z * z / 2) * (2 * math.pi) ** -0.5
+    t = 1 / (1 + abs(z) / 4)
+    smaller = density * t * reduce(lambda total, c: total * (2 * t - 1) + c, _MILLS)
+    return jnp.where(z > 0, smaller, 1 - smaller), density
 
 
 def answer_mixture(mixture: Mixture, query: Query, settings: Settings) -> Answer:

@@ -61,18 +61,9 @@ def fit_prior(
         seed: Assigns subjects to the folds that are held out.
         progress: Called with a few words on each stage.
     """
-    arguments.choice(family, "family", ("auto", *FAMILIES))
-    arguments.choice(method, "method", METHODS)
+    check_model(family, components, drift, outliers, method)
     arguments.choice(side, "side", SIDES)
     arguments.count(seed, "seed", 0)
-    if components is not None:
-        arguments.count(components, "components", most=6)
-    if drift not in (None, True, False) or outliers not in (None, True, False):
-        raise ValueError("drift and outliers must each be True, False or None")
-    if (drift or outliers) and (family == "normal-cv" or method != "likelihood"):
-        raise ValueError("drift and outliers need the family normal or lognormal, by likelihood")
-    if method != "likelihood" and family not in ("auto", "normal-cv"):
-        raise ValueError(f"the {method} method fits only the family normal-cv")
     cohort = lay_out(
         values,
         subjects,
@@ -93,12 +84,8 @@ def fit_prior(
         if method != "likelihood":
             _, mean, cv = two_stage.subject_pairs(training.training_set(readings, "normal-cv"))
             return two_stage.prior_from_pairs(np.c_[mean, cv], method, components, **labels)
-        families = training.eligible_families(readings) if family == "auto" else (family,)
-        # Families are compared on the readings that all of them allow.
-        strictest = max(families, key=("normal", "normal-cv", "lognormal").index)
-        common = training.training_set(readings, strictest)
         say = progress or (lambda _: None)
-        selection = Selection(common, families, components, drift, outliers, seed, say)
+        selection = selection_for(readings, family, components, drift, outliers, seed, say)
         return replace(_by_likelihood(readings, selection), **labels)
 
     if cohort.strata is None or cohort.stratum is None:
@@ -110,6 +97,35 @@ def fit_prior(
         except ValueError as error:
             raise ValueError(f"{by or 'stratum'} {label}: {error}") from None
     return StratifiedPrior(priors, by, name)
+
+
+def check_model(family: Any, components: Any, drift: Any, outliers: Any, method: Any) -> None:
+    arguments.choice(family, "family", ("auto", *FAMILIES))
+    arguments.choice(method, "method", METHODS)
+    if components is not None:
+        arguments.count(components, "components", most=6)
+    if drift not in (None, True, False) or outliers not in (None, True, False):
+        raise ValueError("drift and outliers must each be True, False or None")
+    if (drift or outliers) and (family == "normal-cv" or method != "likelihood"):
+        raise ValueError("drift and outliers need the family normal or lognormal, by likelihood")
+    if method != "likelihood" and family not in ("auto", "normal-cv"):
+        raise ValueError(f"the {method} method fits only the family normal-cv")
+
+
+def selection_for(
+    readings: Readings,
+    family: str,
+    components: int | None,
+    drift: bool | None,
+    outliers: bool | None,
+    seed: int,
+    say: Callable[[str], None],
+) -> Selection:
+    """Families are compared on the readings that all of them allow."""
+    families = training.eligible_families(readings) if family == "auto" else (family,)
+    strictest = max(families, key=("normal", "normal-cv", "lognormal").index)
+    common = training.training_set(readings, strictest)
+    return Selection(common, families, components, drift, outliers, seed, say)
 
 
 def _by_likelihood(everything: Readings, selection: Selection) -> Prior:

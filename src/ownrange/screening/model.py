@@ -14,7 +14,7 @@ from ownrange.screening import quadrature, segments
 from ownrange.screening.baselines import Baselines
 from ownrange.screening.cohort import Readings
 from ownrange.screening.priors import Prior
-from ownrange.screening.tabulation import tables_for
+from ownrange.screening.tabulation import Tables, tables_for
 from ownrange.screening.tracking import judge_tracked
 
 UPPER, LOWER = 0, 1
@@ -70,11 +70,7 @@ class Bayes:
         progress: Progress = None,
     ) -> Answer:
         size, sides = len(questions.n), SIDE_RANGES[side]
-        tables = None
-        smooth = self.prior.family == "normal-cv" and not self.prior.pairs
-        if self.tabulate and self.by_subject is None and smooth and size:
-            tables = tables_for(self.prior, float(level))
-            tables.extend(int(questions.n.max()))
+        tables = self.tables(level, int(questions.n.max())) if size else None
         levels = np.broadcast_to(np.reshape(level, (-1, 1)), (size, 2))
         answer = Answer(np.empty((size, 2)), np.empty((size, 2)), np.empty(size))
 
@@ -90,9 +86,18 @@ class Bayes:
             if progress:
                 progress(len(asked.n))
 
-        chunk = (65_536 if tables else 8_192) * blocks.growth(8)
+        chunk = (131_072 if tables else 8_192) * blocks.growth(8)
         blocks.each(work, segments.chunks(questions.subject, chunk))
         return answer
+
+    def tables(self, level: Any, longest: int) -> Tables | None:
+        """The tables for baselines of up to `longest` readings, if this model uses any."""
+        smooth = self.prior.family == "normal-cv" and not self.prior.pairs
+        if not (self.tabulate and self.by_subject is None and smooth):
+            return None
+        tables = tables_for(self.prior, float(level))
+        tables.extend(longest)
+        return tables
 
     def _answer(
         self, known: Baselines, asked: Questions, levels: np.ndarray, sides: range, tables: Any

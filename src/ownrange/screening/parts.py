@@ -8,7 +8,7 @@ from ownrange.kernels import blocks
 from ownrange.screening import rounding, segments, verdicts
 from ownrange.screening.cohort import Readings
 from ownrange.screening.methods import make_judge
-from ownrange.screening.model import Judge, Progress, Questions
+from ownrange.screening.model import Bayes, Judge, Progress, Questions
 from ownrange.screening.priors import Prior
 
 STATUSES = (
@@ -24,7 +24,10 @@ STATUSES = (
 )
 OK, SAME_DAY, EXCLUDED, CENSORED, MISSING, IMPOSSIBLE, NO_TIME, TOO_FEW, FAILED = range(9)
 
-_CHUNK = 65_536  # rows whose temporary arrays stay in a processor's cache
+_CHUNK = 49_000  # rows whose temporary arrays stay in a processor's cache
+_JUDGED = verdicts.Verdicts._fields[:-1]
+_REAL = ("lower", "upper", "p_value", "score", "normal_score", "sequence_p", "resolution")
+_COLUMNS: dict[str, type] = {"n_previous": int, "flagged": bool} | dict.fromkeys(_REAL, float)
 
 
 class Options(NamedTuple):
@@ -91,43 +94,63 @@ def screen_part(
         if progress:
             progress(int((~possible).sum()))
     given = everything.take(possible)
-    pieces = segments.chunks(given.subject, _CHUNK) or [slice(0)]
-
-    def chunked(work: Any) -> Any:
-        return np.concatenate(blocks.each(work, pieces), axis=-1)
-
-    step = chunked(lambda rows: rounding.with_steps(given.take(rows), prior).step)
-    readings = given._replace(step=step)
-    baseline = joining = readings.joining()
     alpha, side = options.alpha, options.side
     judge = make_judge(options.method, prior, alpha, options.tabulate)
-    found = verdicts.decide(judge, readings, joining, alpha, side, progress=progress)
+    if isinstance(judge, Bayes) and possible.any():  # build the tables on all cores
+        longest = np.bincount(given.subject).max() - 1
+        judge.tables(verdicts.level_for(alpha, side), int(longest))
+    columns = {name: np.empty(len(given.row), dtype) for name, dtype in _COLUMNS.items()}
+    codes = np.empty(len(given.row), np.int8)
 
-    kept_out, unflagged = found.flagged.copy(), options.baseline == "unflagged"
-    rows = np.flatnonzero(np.isin(readings.subject, readings.subject[found.flagged]))
+    def first_pass(rows: slice) -> None:
+        readings = rounding.with_steps(given.take(rows), prior)
+        joining = readings.joining()
+        found = verdicts.decide(judge, readings, joining, alpha, side, progress=progress)
+        _record(columns, rows, readings, joining, found)
+        codes[rows] = _codes(readings, joining, found, options.method)
+
+    blocks.each(first_pass, segments.chunks(given.subject, _CHUNK * blocks.growth(8)))
+    readings = given._replace(step=columns["resolution"])
+    kept_out = columns["flagged"].copy()
+    rows = np.flatnonzero(segments.anywhere(kept_out, readings.subject))
     if rows.size:
-        first = verdicts.Verdicts(*(column[rows] for column in found))
-        second, kept_out[rows] = verdicts.without_flagged(
-            judge, readings.take(rows), first, alpha, side, keep_out=not unflagged
+        these, unflagged = readings.take(rows), options.baseline == "unflagged"
+        first = verdicts.Verdicts(
+            *(columns[name][rows] for name in _JUDGED), np.empty((len(rows), 2))
+        )
+        kept_out[rows] = verdicts.without_flagged(
+            judge, these, first, alpha, side, keep_out=not unflagged
         )
         if unflagged:
-            baseline = joining & ~kept_out
-            for whole, column in zip(found, second, strict=True):
-                whole[rows] = column
+            baseline = these.joining() & ~kept_out[rows]
+            _record(
+                columns, rows, these, baseline, verdicts.decide(judge, these, baseline, alpha, side)
+            )
+    status[possible] = codes
+    columns["masked"] = kept_out & ~columns["flagged"]
+    return Part(prior, options, readings, kept_out), columns, status
 
-    def scores(rows: slice) -> np.ndarray:
-        these = readings.take(rows)
-        middle, cautious = verdicts.normal_scores(these, found.tails[rows])
-        sequence = verdicts.sequence_p(cautious, these, baseline[rows])
-        return np.stack([middle, sequence, 0.0 - np.log10(found.p_value[rows])])
 
-    columns = dict(zip(("normal_score", "sequence_p", "score"), chunked(scores), strict=True))
-    columns |= {name: getattr(found, name) for name in found._fields if name != "tails"}
-    columns |= {"masked": kept_out & ~found.flagged, "resolution": step}
+def _record(
+    columns: dict[str, np.ndarray],
+    rows: Any,
+    readings: Readings,
+    baseline: np.ndarray,
+    found: verdicts.Verdicts,
+) -> None:
+    for name in _JUDGED:
+        columns[name][rows] = getattr(found, name)
+    columns["normal_score"][rows], cautious = verdicts.normal_scores(readings, found.tails)
+    columns["sequence_p"][rows] = verdicts.sequence_p(cautious, readings, baseline)
+    columns["score"][rows] = 0.0 - np.log10(found.p_value)
+    columns["resolution"][rows] = readings.step
 
+
+def _codes(
+    readings: Readings, joining: np.ndarray, found: verdicts.Verdicts, method: str
+) -> np.ndarray:
     code = np.where(joining, np.int8(OK), np.int8(SAME_DAY))
     code[readings.censored != 0] = CENSORED
     code[readings.excluded] = EXCLUDED
-    code[np.isnan(found.p_value)] = FAILED if options.method == "bayes" else TOO_FEW
-    status[possible] = code
-    return Part(prior, options, readings, kept_out), columns, status
+    code[np.isnan(found.p_value)] = FAILED if method == "bayes" else TOO_FEW
+    return code

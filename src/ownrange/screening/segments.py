@@ -28,6 +28,13 @@ def count_before(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
     return before - before[start_index(starts(group))]
 
 
+def anywhere(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Whether each row's group has a chosen row."""
+    has = np.zeros(group.max(initial=0) + 1, bool)
+    has[group[chosen]] = True
+    return has[group]
+
+
 def running_sums(group: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
     """Cumulative sums that restart with each group.
 

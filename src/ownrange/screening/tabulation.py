@@ -20,9 +20,9 @@ from ownrange.screening.priors import Prior
 
 LONGEST = 32  # baseline with a table
 _U_NODES = 160
-_FIRST_POINTS = 512
+_FIRST_POINTS = 320
 _CHECKED_MEANS = np.linspace(0, SHAPE[0] - 1, 7).round().astype(int)
-_CHECKED_CVS = np.array([2, 12, 21, 28, 34, SHAPE[1] - 1])
+_CHECKED_CVS = np.array([3, 8, 15, 24, 32, SHAPE[1] - 1])
 
 
 class Tables:
@@ -31,20 +31,20 @@ class Tables:
     def __init__(self, prior: Prior, level: float) -> None:
         self.population = population = prior.population()
         self.level = level
-        reach = 4.5 * np.hypot(population.sd, prior.within / 2)
+        reach = 4.1 * np.hypot(population.sd, prior.within / 2)
         means = (population.mean - reach).min(), (population.mean + reach).max()
         unit = 0.35 * prior.within / max(prior.within_gsd / 1.5, 1)
         widest = prior.within * prior.within_gsd**3.5 * 1.5
-        excess = -min(1.2, 12 * widest), 40 * widest
-        cvs = np.arcsinh(widest / unit) * np.array([-2.5 / (SHAPE[1] - 3.5), 1])
+        excess = -min(1.7, 12 * widest), 30 * widest
+        cvs = np.arcsinh(widest / unit) * np.array([-3.5 / (SHAPE[1] - 4.5), 1])
         start, stop = np.array([means, cvs, np.arcsinh(np.array(excess) / unit)]).T
         self.grid = Grid(start, (stop - start) / (np.array(SHAPE) - 1), unit)
 
         self._lock = threading.Lock()
         self._built = 0
-        self._logits = np.zeros((LONGEST, *SHAPE), np.float32)
+        self._logits = blocks.aligned_zeros((LONGEST, *SHAPE), np.float32)
         self._limits = np.zeros((2, LONGEST, *SHAPE[:2]), np.float32)
-        self._placed: Any = None
+        self.placed: Any = None
         self._tabulate_first(means)
 
     def extend(self, longest: int) -> None:
@@ -59,7 +59,7 @@ class Tables:
             self._check(n, logits, limits)
             new = slice(self._built, self._built + len(n))
             self._logits[new], self._limits[:, new] = logits, np.moveaxis(limits, -1, 0)
-            self._placed = blocks.place((self._logits, tuple(self._limits), self.grid), np.float32)
+            self.placed = blocks.place((self._logits, tuple(self._limits), self.grid), np.float32)
             self._built = new.stop
 
     def look_up(
@@ -75,8 +75,8 @@ class Tables:
             logit, ratios = blocks.run(
                 lookup.interpolate,
                 (*rows, x / mean - 1),
-                self._placed,
-                block=4096,
+                self.placed,
+                block=16_384,
                 dtype=np.float32,
                 sides=wanted,
             )
@@ -144,7 +144,7 @@ class Tables:
 
         logit = logits[k[:, None], a[:, None], b[:, None], c].astype(float) * [1, -1]
         wrong_tail = abs(exact.tails * (1 + np.exp(-logit)) - 1) > 4 * lookup.LOGIT_TOLERANCE
-        allowed = 2 * lookup.LIMIT_TOLERANCE * np.maximum(abs(ratios), 0.5)
+        allowed = lookup.LIMIT_TOLERANCE * np.maximum(abs(ratios), 0.5)
         wrong_limit = abs(exact.limits / mean[a, None] - ratios) > allowed
         logits[_blocks_around(wrong_tail.any(axis=1).reshape(lattice[0].shape))] = np.nan
         for side in range(2):

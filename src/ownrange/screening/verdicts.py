@@ -81,11 +81,11 @@ def decide(
 
 def without_flagged(
     judge: Judge, readings: Readings, first: Verdicts, alpha: float, side: str, keep_out: bool
-) -> tuple[Verdicts, np.ndarray]:
+) -> np.ndarray:
     """Judge again, with each flagged reading kept out of the baseline of later ones.
 
-    Returns the new verdicts and the readings kept out. With `keep_out`, the flags of the `first`
-    pass stay out whatever the second says.
+    Returns the readings kept out. With `keep_out`, the flags of the `first` pass stay out
+    whatever the second says.
 
     Each verdict depends on earlier ones, so this guesses them all, judges everything under the
     guess, and repeats from each subject's first wrong guess. Only one guess is consistent.
@@ -99,14 +99,14 @@ def without_flagged(
         wrong = (found != out) & joining
         stale = segments.count_before(wrong, subject) > 0
         if not stale.any():
-            return verdicts, found
+            return found
         out = found
         if attempt & (attempt - 1) == 0:
             # Now and then guess that the last sure limits stay in force, as after a lasting step.
             sure = segments.start_index(~stale)
             beyond = outside(readings, verdicts.lower[sure], verdicts.upper[sure])
             out = np.where(stale, beyond | forced, found)
-        rows = np.flatnonzero(np.isin(subject, subject[stale]))
+        rows = np.flatnonzero(segments.anywhere(stale, subject))
         again = decide(judge, readings.take(rows), (joining & ~out)[rows], alpha, side, stale[rows])
         for whole, part in zip(verdicts, again, strict=True):
             whole[stale] = part
