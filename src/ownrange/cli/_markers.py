@@ -75,6 +75,8 @@ def _disease(table: Table, column: str, positive: str | None) -> np.ndarray:
     text = table.select(label=rf"regexp_replace({label}, '^(-?\d+)[.,]0+$', '\1')")["label"]
     found = sorted({word for word in text if word is not None})
     where = f"{table.source}, column {quoted(column)}"
+    if not found:
+        raise ValueError(f"{where} is empty: name the column of statuses with --disease")
     if positive is None:
         try:
             truth = table.truths(column)

@@ -36,15 +36,17 @@ def concordance(walks: Walk, counts: jax.Array, *, ties: bool) -> jax.Array:
     def step(state: State, row: Walk) -> tuple[State, None]:
         above, cases, pairs = state
         weight = counts[row.unit].astype(narrow)
-        above = jnp.where(row.first, cases, above) if ties else above
+        above = jnp.where(row.first, cases, above) if ties else None
         cases += weight * row.case
-        # A control scores 2 for each case above its block, and 1 for each case within it.
-        score = (above if ties else cases) + cases
+        # A control scores 2 for each case above its block, and 1 for each case within it. With no
+        # ties, every case so far is above it, and the doubling is left to the end.
+        score = above + cases if ties else cases
         return (above, cases, pairs + (weight * row.control).astype(wide) * score), None
 
     def one(walk: Walk) -> jax.Array:
         zero = jnp.zeros(counts.shape[1], narrow)
-        return jax.lax.scan(step, (zero, zero, zero.astype(wide)), walk, unroll=2)[0][-1]
+        (*_, pairs), _ = jax.lax.scan(step, (zero if ties else None, zero, zero.astype(wide)), walk)
+        return pairs if ties else 2 * pairs
 
     return jax.lax.map(one, walks)
 
