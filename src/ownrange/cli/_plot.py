@@ -13,6 +13,7 @@ from ownrange.cli._terminal import say
 
 if TYPE_CHECKING:
     from ownrange.screening.prior_files import AnyPrior
+    from ownrange.screening.result import Screening
     from ownrange.tables import Readings
 
 FORMATS = (".png", ".svg", ".pdf")
@@ -80,6 +81,13 @@ class Plot:
 
         self.save([[panel] for panel in panels], SIZE)
 
+    def demo(self, result: "Screening", names: Mapping[int, str]) -> None:
+        """The passports of the named rows of a simulated cohort."""
+        from ownrange.report import plot_passport
+
+        titles = {row: f"Simulated athlete {name}" for row, name in names.items()}
+        self.passports([partial(plot_passport, result, i, title=t) for i, t in titles.items()])
+
     def priors(
         self, priors: Mapping[str, "AnyPrior"], markers: Sequence["Readings"], time_unit: str
     ) -> None:
@@ -93,7 +101,8 @@ class Plot:
             data = (prior, readings.values, readings.subjects, readings.times)
             strata: Any = prior.strata if isinstance(prior, StratifiedPrior) else {None: prior}
             for stratum, one in strata.items():
-                options = readings.options() | {"stratum": stratum, "time_unit": time_unit}
+                options = readings.options()
+                options.update(stratum=stratum, time_unit=time_unit)
                 shown = ("readings", "spread")
                 row = [partial(report.plot_prior, *data, show=show, **options) for show in shown]
                 if one.fit is not None:

@@ -77,6 +77,7 @@ def command(
     from ownrange import arguments, report, tables
     from ownrange.report.passport import checked_methods
     from ownrange.screening.screen import checked_alpha
+    from ownrange.tables.atomic import to_stdout
     from ownrange.tables.matching import Priors
     from ownrange.tables.screening import FileScreening, Settings, screen_job
 
@@ -87,14 +88,17 @@ def command(
     if output and output.suffix.lower() not in ("", ".html", ".htm"):
         raise ValueError(f"{output}: the report is a web page, so end its name in .html")
     if pseudonym_table:
-        tables.check_table_output(pseudonym_table, [*inputs, output or Path("/dev/stdout")])
+        if to_stdout(pseudonym_table):
+            raise ValueError("--pseudonym-table must stay apart from the report: name a file")
+        tables.check_table_output(pseudonym_table, [*inputs, output])
     if checked_methods(compare or ()) and subject_id is None:
         raise ValueError("--compare adds limits to a dossier's charts: give --subject-id too")
     if top is not None and arguments.count(top, "--top") and subject_id is not None:
         raise ValueError("give either --top or --subject-id, not both")
     rename = None
     if pseudonyms or pseudonym_secret or pseudonym_table:
-        rename = report.Pseudonyms(pseudonym_secret and pseudonym_secret.read_bytes().strip())
+        secret = pseudonym_secret.read_bytes().strip() if pseudonym_secret else None
+        rename = report.Pseudonyms(secret)
 
     columns = tables.Columns(
         subject, time, value, marker, unit, exclude, valid, resolution, by, one_subject=one_subject

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from ownrange.accuracy import Curve, Curves
+from ownrange.accuracy import Curve, Curves, Panel
 from ownrange.report import style
 
 SIZE = (5.6, 5.6)
@@ -60,8 +60,9 @@ def _named(curves: object) -> tuple[list[tuple[str, Curve]], str]:
         return [("", curves)], curves.title
     if isinstance(curves, Curves):
         prefix = "" if curves.names.dtype.kind in "OU" else f"{curves.by} "
+        title = "ROC curves" if isinstance(curves, Panel) else curves.title
         pairs = zip(curves.names, curves.curves, strict=True)
-        return [(f"{prefix}{name}", c) for name, c in pairs if c is not None], curves.title
+        return [(f"{prefix}{name}", c) for name, c in pairs if c is not None], title
     if isinstance(curves, Mapping) and all(isinstance(c, Curve) for c in curves.values()):
         return [(str(name), curve) for name, curve in curves.items()], "ROC curves"
     raise ValueError("give an ROC curve, a panel of them, or a mapping from names to curves")

@@ -150,6 +150,7 @@ def _readings(ax: Axes, record: Record) -> Entries:
         ("Excluded from the baseline", readings.excluded, "s", 13, style.GREY, "none", 4),
     )
     entries: Entries = []
+    look: dict[str, Any]
     for name, chosen, shape, size, edge, face, layer in marks:
         if (chosen := chosen & tested).any():
             look = {"marker": shape, "ms": size, "mec": edge, "mfc": face, "mew": 1.2}

@@ -87,7 +87,7 @@ def _values(ax: Axes, prior: Prior, readings: Readings | None) -> tuple[Entries,
         if prior.drift:  # the prior describes where a set point starts
             readings = readings.take(segments.starts(readings.subject))
         count = np.bincount(readings.subject)
-        people = np.count_nonzero(count)
+        people = int(np.count_nonzero(count))
         edges = np.linspace(grid[0], grid[-1], 2 * bin_count(people) + 11)
         bins = 10**edges if prior.positive else edges
         weight = (readings.censored == 0) / count[readings.subject] / people
@@ -129,7 +129,8 @@ def _spreads(ax: Axes, prior: Prior, readings: Readings | None) -> tuple[Entries
         (line,) = ax.plot(x, density, **style.series(1))
     else:
         line = ax.axvline(prior.within, ymax=0.75, **style.series(1))
-    entries.append((line, f"Prior: true {_SPREADS[prior.family]}"))
+    apart = ", less drift and outliers" if prior.drift or prior.outliers else ""
+    entries.append((line, f"Prior: true spread{apart}"))
     ax.set_xlim(0, top)
     unit = prior.unit if prior.family == "normal" else ""
     return entries, wording.with_unit(f"Within-subject {_SPREADS[prior.family]}", unit)

@@ -1,6 +1,6 @@
 """Observed flag rates against the nominal one: a prior's calibration, and a sweep."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ownrange import arguments
 from ownrange.report import style, wording
 from ownrange.screening.calibration import Calibration
 from ownrange.screening.prior_files import one_prior
+from ownrange.screening.sweep import Sweep
 
 SIZE = (8.0, 4.4)
 _EARLIER = "Earlier readings of the subject"
@@ -44,12 +45,13 @@ def plot_calibration(
         lines[f"α = {alpha:g}"] = (x, *ratios)
     ax = style.axes(ax, SIZE)
     _by_band(ax, lines, bands, joined=False)
-    style.label(ax, f"{title}: held-out subjects, {wording.SIDES[side]}", _EARLIER, _RATIO)
+    x_label = f"{_EARLIER} ({wording.SIDES[side]})"
+    style.label(ax, f"{title}: held out, with 95% intervals", x_label, _RATIO)
     return ax
 
 
 def plot_sweep(
-    sweep: Any,
+    sweep: Sweep,
     *,
     show: str = "rate",
     alpha: float | None = None,
@@ -65,7 +67,7 @@ def plot_sweep(
         marker: Its name, for the title.
     """
     arguments.choice(show, "show", ("rate", "n", "sensitivity"))
-    if not hasattr(sweep, "by_n"):
+    if not isinstance(sweep, Sweep):
         raise ValueError(f"give the result of cross_validate(), not a {type(sweep).__name__}")
     table = (sweep.by_n() if show == "n" else sweep).to_dict()
     if show == "sensitivity" and "sensitivity" not in table:
@@ -82,7 +84,8 @@ def plot_sweep(
     elif show == "n":
         alpha = alpha or float(alphas[-1])
         firsts, first, band = np.unique(table["n"], return_index=True, return_inverse=True)
-        names = [_band(n, most) for n, most in zip(firsts, table["n_max"][first], strict=True)]
+        ends = zip(firsts, table["n_max"][first], strict=True)
+        names = [f"{n}-{last}" if last > n else str(n) for n, last in ends]
         rows = tested & (table["alpha"] == alpha)
         _by_band(ax, _lines(table, rows, band, *(rate / alpha for rate in rates)), names, True)
         labels = f"False positives at α = {alpha:g}", _EARLIER, _RATIO
@@ -92,16 +95,6 @@ def plot_sweep(
         labels = "Sensitivity at each α", "Observed false-positive rate, log scale", "Sensitivity"
     style.label(ax, f"{marker}: " * bool(marker) + f"{labels[0]}, with {interval}", *labels[1:])
     return ax
-
-
-def _band(first: float, last: float) -> str:
-    return (
-        f"{first:g}"
-        if first == last
-        else f"{first:g}+"
-        if np.isinf(last)
-        else f"{first:g}–{last:g}"
-    )
 
 
 def _lines(table: Mapping[str, np.ndarray], rows: np.ndarray, *columns: np.ndarray) -> Lines:
@@ -125,10 +118,16 @@ def _draw(ax: Axes, lines: Lines, floor: float, joined: bool = True) -> style.En
     """A rate of zero has no place on a log axis, so it is drawn hollow, at `floor`."""
     entries = []
     for number, (name, (x, y, low, high)) in enumerate(lines.items()):
-        look = style.series(number, marker=True) | ({} if joined else {"linestyle": ""})
-        ax.vlines(x, np.maximum(low, floor), np.maximum(high, floor), color=look["color"], lw=0.8)
+        look = style.series(number, marker=True)
+        if not joined:
+            look["linestyle"] = ""
+        ax.vlines(x, *np.maximum([low, high], floor), color=look["color"], lw=0.8, alpha=0.55)
         (line,) = ax.plot(x, np.maximum(y, floor), linewidth=1.2, clip_on=False, **look)
-        hollow = look | {"linestyle": "", "markerfacecolor": "white", "clip_on": False}
+        hollow: dict[str, Any] = look | {
+            "linestyle": "",
+            "markerfacecolor": "white",
+            "clip_on": False,
+        }
         ax.plot(x[y < floor], np.full(np.sum(y < floor), floor), zorder=3, **hollow)
         entries.append((line, name))
     if any((y < floor).any() for _, y, *_ in lines.values()):
@@ -144,9 +143,14 @@ def _nominal(ax: Axes, x: Any, y: Any) -> tuple[Line2D, str]:
     return ax.plot(x, y, color="#c8c8c8", linewidth=4, zorder=0)[0], "Rate equal to α"
 
 
+def _side_by_side(lines: Lines) -> Iterator[tuple[str, tuple[np.ndarray, ...], float]]:
+    """Each line with a small shift, so that intervals do not hide each other."""
+    for number, (name, line) in enumerate(lines.items()):
+        yield name, line, min(0.15, 0.5 / len(lines)) * (number - (len(lines) - 1) / 2)
+
+
 def _by_band(ax: Axes, lines: Lines, bands: list[str], joined: bool) -> None:
-    apart = min(0.15, 0.5 / len(lines)) * (np.arange(len(lines)) - (len(lines) - 1) / 2)
-    lines = {k: (x + gap, *rest) for (k, (x, *rest)), gap in zip(lines.items(), apart, strict=True)}
+    lines = {name: (x + gap, *rest) for name, (x, *rest), gap in _side_by_side(lines)}
     low, high = _log_range([0.5, 2.0], *(line[1::2] for line in lines.values()))
     ends = (-0.5, len(bands) - 0.5)
     entries = [*_draw(ax, lines, low, joined), _nominal(ax, ends, [1, 1])]
@@ -158,6 +162,7 @@ def _by_band(ax: Axes, lines: Lines, bands: list[str], joined: bool) -> None:
 
 def _against_alpha(ax: Axes, lines: Lines, alphas: np.ndarray) -> None:
     low, high = _log_range(alphas, *(line[1::2] for line in lines.values()))
+    lines = {name: (x * 1.3**gap, *rest) for name, (x, *rest), gap in _side_by_side(lines)}
     ends = (alphas[0] / 1.5, alphas[-1] * 1.5)
     entries = [*_draw(ax, lines, low), _nominal(ax, ends, ends)]
     style.log_axis(ax, "x", *ends)

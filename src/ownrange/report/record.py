@@ -132,15 +132,16 @@ class Record:
     def view(self, others: Any = ()) -> View:
         """Every reading, and the limits near enough not to squeeze the readings flat.
 
-        The first limits are the population's, and can be a hundred times a subject's own.
+        The first limits are the population's, and can be a hundred times a subject's own. The last
+        ones are always in view, as are `others`.
         """
         values = self.readings.value[self.tested]
         if not values.size:
             return View(0.0, 1.0, False)
         following = [limit for _, *pair in self.next_limits() for limit in pair]
         limits = np.stack([self.columns["lower"], self.columns["upper"]])[:, self.tested]
-        settled = np.concatenate([limits[:, -1], following])
-        limits = np.concatenate([limits.ravel(), following, np.ravel(others)])
+        settled = np.concatenate([limits[:, -1], following, np.ravel(others)])
+        limits = limits.ravel()
         log = self.prior.positive and 0 < LOG_FROM * values.min() < values.max()
         if log:
             values, limits, settled = (np.log(a[a > 0]) for a in (values, limits, settled))

@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ownrange import arguments
-from ownrange.report import style, wording
+from ownrange.report import style
 from ownrange.resampling import Interval
 
 MOST_BINS = 25
 _MOST_STEMS = 60  # distinct values of a distribution that is drawn as it is, without bins
+_POSITIONS = 2000
 _TAIL = 1e-4  # of the bootstrap distribution, left out of view on each side
 
 
@@ -62,7 +63,7 @@ def plot_bootstrap(
     def text(name: str) -> str:
         if isinstance(row[name], str):
             return row[name]
-        return wording.figure(row[name], 4) or ("none" if np.isnan(row[name]) else "unbounded")
+        return {"nan": "none", "inf": "unbounded"}.get(str(abs(row[name])), f"{row[name]:.4g}")
 
     method = "BCa" if interval.method == "bca" else interval.method
     lines = (
@@ -80,6 +81,7 @@ def plot_bootstrap(
     ax.set_ylim(0, 1.35 * ax.get_ylim()[1])  # room for the legend
 
     statistic = str(row["statistic"]).replace("_", " ")
+    statistic = statistic.upper() if statistic in ("sd", "cv", "auc") else statistic.capitalize()
     if title is None:
         group = [str(row[name]) for name in interval.labels if name != "statistic"]
         title = ", ".join(["Bootstrap distribution", *group])
@@ -93,11 +95,14 @@ def plot_bootstrap(
 def _distribution(ax: Axes, values: np.ndarray, probabilities: np.ndarray) -> list[Any]:
     below = np.cumsum(probabilities)
     seen = np.isfinite(values) & (below > _TAIL) & (below - probabilities < 1 - _TAIL)
-    distinct, which = np.unique(values[seen], return_inverse=True)
-    mass = np.bincount(which, probabilities[seen])
-    if not distinct.size:
+    values, probabilities = values[seen], probabilities[seen]
+    if not values.size:
         return []
+    # Values too close to tell apart share a stem, as do all those under a limit of quantification.
+    place = np.round((values - values[0]) / (np.ptp(values) or 1) * _POSITIONS)
+    _, first, which = np.unique(place, return_index=True, return_inverse=True)
+    distinct, mass = values[first], np.bincount(which, probabilities)
     if len(distinct) > _MOST_STEMS:
-        return [style.bars(ax, *np.histogram(distinct, MOST_BINS, weights=mass))]
+        return [style.bars(ax, *np.histogram(values, MOST_BINS, weights=probabilities))]
     ax.vlines(distinct, 0, mass, color=style.LIMIT, linewidth=1)
     return ax.plot(distinct, mass, "o", color=style.LIMIT, markersize=4, zorder=3)

@@ -1,6 +1,7 @@
 """What the plots share. Series differ by line and marker, so colour only repeats what they say."""
 
 import io
+import textwrap
 import warnings
 from typing import Any
 
@@ -40,7 +41,9 @@ def axes(ax: Axes | None, size: tuple[float, float] = (7.0, 4.4)) -> Axes:
 def label(ax: Axes, title: str, x: str, y: str) -> None:
     """Labels hold users' text, which is never read as mathematics or TeX."""
     plain: dict[str, Any] = {"parse_math": False, "usetex": False}
-    ax.set_title(shown(title), loc="left", fontsize="medium", fontweight="bold", wrap=True, **plain)
+    # Matplotlib's own wrapping parses mathematics whatever `parse_math` says.
+    title = textwrap.fill(shown(title), 64, max_lines=3, placeholder=" …")
+    ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", **plain)
     ax.set_xlabel(shown(x), **plain)
     ax.set_ylabel(shown(y), **plain)
     ax.spines[["top", "right"]].set_visible(False)
@@ -51,14 +54,20 @@ def legend(ax: Axes, entries: Entries, **placement: Any) -> None:
         return
     # The texts are set afterwards, because Matplotlib drops those that start with an underscore.
     handles = [handle for handle, _ in entries]
-    options = {"frameon": False, "fontsize": "small", "handlelength": 2.8} | placement
+    options: dict[str, Any] = {
+        "frameon": False,
+        "fontsize": "small",
+        "handlelength": 2.8,
+    } | placement
     box = ax.legend(handles, ["label"] * len(entries), **options)
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
         text.set(text=shown(name), parse_math=False, usetex=False)
 
 
 def legend_beside(ax: Axes, entries: Entries) -> None:
-    legend(ax, entries, loc="upper left", bbox_to_anchor=(1.01, 1.0), borderaxespad=0)
+    legend(
+        ax, entries, loc="upper left", bbox_to_anchor=(1.01, 1.0), borderaxespad=0, labelspacing=0.8
+    )
 
 
 def bars(ax: Axes, heights: np.ndarray, edges: np.ndarray) -> BarContainer:

@@ -1,0 +1,106 @@
+import csv
+import hashlib
+import html
+import io
+import re
+import sys
+
+import pytest
+from passports import MATHS, SCRIPT, SERIES, write_series
+from typer.main import get_command
+
+import ownrange as own
+from ownrange.cli._app import build
+
+
+@pytest.fixture
+def file(tmp_path):
+    return write_series(tmp_path / "quist-and-others.csv")
+
+
+@pytest.fixture
+def page(cli, file):
+    def make(*options):
+        done = cli("report", file, "--prior", "te-male", *options)
+        assert done.status == 0, done.err
+        return done.out
+
+    return make
+
+
+def test_the_provenance_is_enough_to_repeat_the_screening(page, file, tmp_path):
+    made = page("--alpha", "0.01")
+    assert hashlib.sha256(file.read_bytes()).hexdigest() in made
+    assert f"ownrange {own.__version__}" in made
+    options = dict(re.findall(r"<code>(--[a-z-]+)</code> (.*)</li>", made))
+    assert len(options) == len(get_command(build()).commands["report"].params) - 1
+    assert (options["--alpha"], options["--subject"]) == ("0.01", "athlete (found)")
+
+    prior = html.unescape("".join(re.findall(r"<pre>(.*?)</pre>", made, re.DOTALL)))
+    (tmp_path / "prior.toml").write_text(prior)
+    assert own.load_prior(tmp_path / "prior.toml") == own.load_prior("te-male")
+    untested = re.findall(r'<b>(\w+)\.</b>.*\s*<td><div class="long">(.*?)<', made)
+    assert untested == [("Impossible", "19"), ("Unreadable", "6")]
+
+
+def test_the_checksum_of_standard_input(cli, file, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.read_bytes())))
+    done = cli("report", "-", "--prior", "te-male")
+    assert hashlib.sha256(file.read_bytes()).hexdigest() in done.out
+
+
+def test_a_dossier_does_not_change_with_anybody_elses_data(page, file):
+    def dossier():
+        return re.sub(r"[0-9a-f]{64}|[\d-]+ \d\d:\d\d UTC", "", page("--subject-id", MATHS))
+
+    before = dossier()
+    others = {SCRIPT: ["Smith's sample"] * 10, MATHS: SERIES[MATHS], "new": ["2.0", "9.0"]}
+    write_series(file, others)
+    assert dossier() == before
+    assert "Flagged high" in before
+
+
+def test_pseudonyms_leave_no_identifier_and_lead_back(page, tmp_path):
+    secret, table = tmp_path / "secret", tmp_path / "who.csv"
+    secret.write_text("0123456789abcdef0123\n")
+    made = page("--pseudonym-secret", secret, "--pseudonym-table", table)
+    with table.open(encoding="utf-8-sig") as rows:
+        names = {row["subject"]: row["pseudonym"] for row in csv.DictReader(rows)}
+    assert set(names) == set(SERIES)
+    assert all(name in made for name in names.values())
+
+    dossiers = [
+        page("--pseudonym-secret", secret, "--subject-id", given)
+        for given in ("Zoe\u0308 Quist", names["Zoë Quist"])
+    ]
+    assert all(f"<bdi>{names['Zoë Quist']}</bdi>" in dossier for dossier in dossiers)
+    for each in (made, *dossiers):
+        assert not re.search("quist|alert|x\\^2|haemolysed|0123456789abc", each, re.IGNORECASE)
+
+
+def test_dates_that_could_be_read_two_ways_are_refused(cli, tmp_path):
+    file = tmp_path / "dates.csv"
+    file.write_text("id,date,value\na,01/02/2024,1.1\na,03/04/2024,1.2\n")
+    assert "--date-format" in cli("report", file, "--prior", "te-male").err
+    assert "2024-04-03" in cli("report", file, "--prior", "te-male", "--date-format", "dmy").out
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--subject-id", "7"], "no subject '7'"),
+        (["--compare", "z-score"], "give --subject-id"),
+        (["--subject-id", "007", "--compare", "guess"], "must be one of"),
+        (["--top", "0"], "--top must be"),
+        (["-o", "report.pdf"], "end its name in .html"),
+        (["-o", "quist-and-others.csv"], "also read or written"),
+        (["--pseudonym-table", "quist-and-others.csv"], "also read or written"),
+        (["--pseudonym-table", "-"], "name a file"),
+    ],
+)
+def test_bad_options_write_nothing(cli, file, monkeypatch, options, cause):
+    monkeypatch.chdir(file.parent)
+    before = file.read_bytes()
+    done = cli("report", file, "--prior", "te-male", "-o", "report.html", *options)
+    assert (done.status, done.out) == (2, "") and cause in done.err
+    assert list(file.parent.iterdir()) == [file] and file.read_bytes() == before

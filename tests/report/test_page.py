@@ -1,0 +1,132 @@
+import hashlib
+import json
+import re
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+import ownrange as own
+from ownrange import report
+from ownrange.report import overview, page, wording
+
+NORMAL = own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5, marker="Hb", unit="g/dL")
+
+
+def entries(html):
+    return json.loads(re.search(r'id="entries">(.*?)</script>', html, re.DOTALL)[1])
+
+
+def text(html):
+    return " ".join(re.sub(r"<[^>]*>", "", html.partition("<script")[0]).split())
+
+
+@pytest.fixture(scope="module")
+def result():
+    return own.screen(own.simulate(NORMAL, 200, 6, seed=0), prior=NORMAL, alpha=0.05)
+
+
+def test_a_report_of_100_000_subjects_is_under_10_mb_and_says_how_many_it_charts():
+    result = own.screen(own.simulate(NORMAL, 100_000, 8, seed=0), prior=NORMAL)
+    html = report.html_report(result)
+    charted = entries(html)
+    assert 9e6 < len(html.encode()) < 10e6
+    assert f"lists and charts {len(charted):,} of 100,000 subjects" in text(html)
+    flagged = {str(i) for i in np.flatnonzero(result.flagged.any(axis=1))}
+    assert {entry["name"] for entry in charted[: len(flagged)]} == flagged
+
+
+def test_flagged_subjects_who_do_not_fit_are_counted(result, monkeypatch):
+    monkeypatch.setattr(page, "LARGEST_PAGE", 45_000)
+    html = report.html_report(result)
+    left_out = result.flagged.any(axis=1).sum() - len(entries(html))
+    assert len(html.encode()) <= 45_000
+    assert f"{left_out} flagged subjects with weaker evidence are left out" in text(html)
+
+
+def test_it_opens_with_flags_found_against_chance(result):
+    opening = text(report.html_report(result, top=1)).partition("subjects flagged")[0]
+    assert f"{result.flagged.sum()} flags found 60.0 expected by chance" in opening
+    count = overview.Count.of([report.Marker(result)])
+    assert binom.cdf(count.fewest - 1, 1200, 0.05) < 0.025 < binom.cdf(count.fewest, 1200, 0.05)
+    assert binom.sf(count.most, 1200, 0.05) < 0.025 < binom.sf(count.most - 1, 1200, 0.05)
+
+
+def test_a_shift_at_the_laboratory_is_pointed_out():
+    dates = np.array(["2020-03-01", "2020-09-01", "2021-03-01"], "datetime64[D]")
+    values = own.simulate(NORMAL, 200, 3, seed=0)
+    clean, shifted = (
+        text(report.html_report(own.screen(v, times=dates, prior=NORMAL), top=1))
+        for v in (values, values + np.array([0, 0, 1.5]))
+    )
+    assert "more than chance explains" in shifted and re.search(
+        r"2021200[+.\d]+reads high", shifted
+    )
+    assert "more than chance explains" not in clean and "reads high" not in clean
+
+
+def test_a_subject_is_ranked_over_all_their_markers(result):
+    values = own.simulate(NORMAL, 3, 4, seed=1)
+    values[1, 3] += 4
+    other = own.screen(values, [1, 7, 500], prior=NORMAL, alpha=0.05)
+    top, *rest = entries(report.html_report({"Hb": result, "Other": other}))
+    assert (top["name"], len(rest)) == ("7", 200)
+    assert [sheet["marker"] for sheet in top["sheets"]] == [1, 0]
+    assert top["counts"][0] == 10
+    assert float(top["evidence"][1]) == pytest.approx(10 * other.p_value[1, 3], rel=0.05)
+
+
+def test_the_table_follows_shuffled_rows():
+    values, days = [15.3, 19.0, 14.9, 15.1], [20, 30, 0, 10]
+    result = own.screen(values, ["a"] * 4, days, prior=NORMAL, time_unit="weeks")
+    (sheet,) = entries(report.html_report(result))[0]["sheets"]
+    assert [row[:3] for row in sheet["rows"]] == [
+        ["3", "0", "14.9"],
+        ["4", "10", "15.1"],
+        ["1", "20", "15.3"],
+        ["2", "30", "19"],
+    ]
+    assert float(sheet["rows"][3][6]) == pytest.approx(result.upper[1], rel=1e-3)
+    assert sheet["rows"][3][-1] == "Flagged high"
+
+
+def test_rounding_never_hides_the_side_of_a_limit():
+    assert wording.beside(3.99996, 4.0, 4) == "3.99996"
+    assert wording.beside(3.5, 4.0, 4) == "3.500"
+    assert wording.beside(0.00099991, 0.001, 2) == "0.0009999"
+    assert float(wording.beside(12345.4, 12345.0, 4)) > 12345
+
+
+def test_labels_cannot_hide_or_reorder_text():
+    assert wording.shown("a\u202eb\x00\nc\u00a0d") == "a\\u202eb\\x00\\nc\u00a0d"
+
+
+def test_row_numbers_are_listed_as_ranges():
+    rows = np.array([12, 3, 7, 8, 9, 20, 21])
+    assert wording.ranges(rows, 9) == "3, 7–9, 12, 20–21"
+    assert wording.ranges(rows, 2) == "3, 7–9 and 3 more"
+
+
+def test_pseudonyms_depend_on_the_secret():
+    secret = "a secret of enough length"
+    assert report.Pseudonyms(secret)("007") == report.Pseudonyms(secret)("007")
+    assert report.Pseudonyms(secret)("007") != report.Pseudonyms(secret)("7")
+    assert report.Pseudonyms()("007") != report.Pseudonyms()("007")
+    with pytest.raises(ValueError, match="could be guessed"):
+        report.Pseudonyms("short")
+
+
+def test_the_checksum_of_a_folder_is_that_of_its_listing(tmp_path):
+    (tmp_path / "sex=F").mkdir()
+    (tmp_path / "sex=F" / "a.parquet").write_bytes(b"x")
+    listing = f"{hashlib.sha256(b'x').hexdigest()}  sex=F/a.parquet\n"
+    assert report.checksum(tmp_path) == hashlib.sha256(listing.encode()).hexdigest()
+
+
+def test_bad_arguments(result):
+    with pytest.raises(ValueError, match="no subject 'nobody'"):
+        report.html_dossier(result, "nobody")
+    with pytest.raises(ValueError, match="result of screen"):
+        report.html_report([1.0, 2.0])
+    with pytest.raises(ValueError, match="at least one"):
+        report.html_report({})
