@@ -40,7 +40,7 @@ def areas(ax):
 
 
 def test_a_passport_marks_each_kind_of_reading_in_a_shape_of_its_own(ax):
-    values = [15.0, 14.0, np.nan, 15.3, 15.1, 15.2, 17.6, 17.4, 14.9, 16.0]
+    values = [15.0, 14.0, np.nan, 15.3, 15.1, 15.2, 18.5, 17.0, 14.9, 16.0]
     result = own.screen(
         values,
         times=[0, 10, 20, 30, 30, 40, 50, 60, 70, 80],
@@ -54,8 +54,8 @@ def test_a_passport_marks_each_kind_of_reading_in_a_shape_of_its_own(ax):
         "Censored: above this value": [[80, 16.0]],
         "Later the same day": [[30, 15.1]],
         "Excluded from the baseline": [[40, 15.2]],
-        "Flagged": [[50, 17.6]],
-        "Masked by an earlier flag": [[60, 17.4]],
+        "Flagged": [[50, 18.5]],
+        "Masked by an earlier flag": [[60, 17.0]],
         "Not tested": [[20, 0]],
     }
     assert {label: points(ax, label) for label in marks} == marks

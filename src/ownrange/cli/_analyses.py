@@ -7,6 +7,7 @@ import numpy as np
 
 from ownrange import resampling, tables
 from ownrange.cli import _samples
+from ownrange.cli._plot import MOST_ROWS, Panel, Plot
 from ownrange.cli._terminal import progress, say
 from ownrange.resampling import draws, names
 from ownrange.results import Result, text_table
@@ -58,11 +59,14 @@ class Analysis:
     def takes(self, option: str) -> bool:
         return option in _OPTIONS[self.kind]
 
-    def run(self, table: tables.Table, roles: _samples.Roles) -> dict[str, np.ndarray]:
+    def run(
+        self, table: tables.Table, roles: _samples.Roles, figure: Plot | None = None
+    ) -> dict[str, np.ndarray]:
         """The results for each column of values, one below the other. Summaries are said."""
         design = _samples.design(table, roles)
         self._check_design(table, roles, design)
         parts = []
+        panels: list[list[Panel]] = []
         for column in roles.values:
             _samples.check_units(table, roles, column)
             variables = self._variables(table, roles, column)
@@ -76,6 +80,12 @@ class Analysis:
             if len(roles.values) > 1:
                 columns = _beside({"column": np.full(rows, column, object)}, columns)
             parts.append(columns)
+            if figure and len(panels) <= MOST_ROWS:
+                from ownrange.cli._distributions import panel_rows  # Matplotlib is slow to load
+
+                panels += panel_rows(table, roles, design, column, variables[0], result)
+        if figure:
+            figure.save(panels, (5.4, 3.8))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _check_design(

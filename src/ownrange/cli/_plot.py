@@ -64,6 +64,8 @@ class Plot:
         from ownrange.report.style import image
         from ownrange.tables import atomic_output
 
+        if not rows:
+            raise ValueError(f"--plot {self.path}: there is no finite value to draw")
         if len(rows) > MOST_ROWS:
             say(f"The plot shows only the first {MOST_ROWS} results.")
             rows = rows[:MOST_ROWS]

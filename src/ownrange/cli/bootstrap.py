@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from ownrange.cli import _options as opt
+from ownrange.cli import _plot
 from ownrange.cli._terminal import say
 
 
@@ -85,6 +86,7 @@ def command(
         int | None, typer.Option(help="How many each --unknown is the mean of. Default: 1.")
     ] = None,
     output: opt.Output = None,
+    plot: _plot.File = None,
     sheet: opt.Sheet = None,
     encoding: opt.Encoding = None,
     decimal: opt.Decimal = None,
@@ -96,6 +98,7 @@ def command(
     from ownrange.cli._samples import Roles, resolve
 
     tables.check_table_output(output, [file])
+    figure = _plot.Plot.to(plot, [file, output])
     analysis = Analysis.of(
         {"test": test, "normality": normality, "stability": stability, "calibrate": calibrate},
         statistic=statistic,
@@ -126,5 +129,5 @@ def command(
         notes = list(table.notes)
         roles = resolve(table, given, analysis.takes("clusters") and not independent, notes)
         say(*notes)
-        columns = analysis.run(table, roles)
+        columns = analysis.run(table, roles, figure)
     tables.write_columns(columns, output, [file])
