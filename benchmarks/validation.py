@@ -1,4 +1,4 @@
-"""Leave-one-out over 10,000 simulated subjects × 20 readings, against one fit plus one screening."""
+"""Leave-one-out over 10,000 simulated subjects × 20 readings, against a fit plus a screening."""
 
 import timing  # isort: skip
 

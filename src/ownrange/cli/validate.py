@@ -113,7 +113,10 @@ def command(
     offered = {choice: Priors.load([choice]) for choice in prior or () if choice not in named}
     if named:
         offered["given"] = Priors.load(named)
-    inputs = [file, *(path for priors in offered.values() for path in priors.paths)]
+    inputs: list[str | Path] = [
+        file,
+        *(path for priors in offered.values() for path in priors.paths),
+    ]
     tables.check_table_output(output, inputs)
     if by_n:
         tables.check_table_output(by_n, [*inputs, output])

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ownrange import arguments
 from ownrange.screening import fitting, refitting
 from ownrange.screening.cohort import Readings
 from ownrange.screening.leave_one_out import batches, leave_one_out
 from ownrange.screening.prior_files import AnyPrior, load_prior
-from ownrange.screening.priors import FAMILIES, Prior
+from ownrange.screening.priors import Prior
 from ownrange.screening.refitting import Fold, Recipe, Runner
 
 MOST_TWO_STAGE = 2000  # subjects left out one at a time; the time grows with their square
@@ -20,7 +19,7 @@ MOST_TWO_STAGE = 2000  # subjects left out one at a time; the time grows with th
 def several(given: Any, name: str) -> list[Any]:
     """One setting, or a collection of them, as a list without repeats."""
     many = isinstance(given, Sequence | set | frozenset) and not isinstance(given, str)
-    items = list(given) if many or getattr(given, "ndim", 0) else [given]
+    items = list(given) if many or (hasattr(given, "shape") and np.ndim(given)) else [given]
     if not items:
         raise ValueError(f"{name} is empty: give at least one")
     return [item for i, item in enumerate(items) if item not in items[:i]]
@@ -40,23 +39,15 @@ def given_priors(prior: Any) -> dict[str, AnyPrior]:
 
 def recipes(family: Any, estimator: Any, shape: Recipe) -> dict[str, Recipe]:
     """Priors to fit, by their labels. `shape` holds the settings that they share."""
-    families = [
-        arguments.choice(name, "family", ("auto", *FAMILIES)) for name in several(family, "family")
-    ]
-    if shape.components is not None:
-        arguments.count(shape.components, "components", most=6)
-    if shape.drift not in (None, True, False) or shape.outliers not in (None, True, False):
-        raise ValueError("drift and outliers must each be True, False or None")
-    found = {}
+    families, found = several(family, "family"), {}
+    terms = shape.components, shape.drift, shape.outliers
     for name in several(estimator, "estimator"):
-        if arguments.choice(name, "estimator", fitting.METHODS) == "likelihood":
-            found |= {f: shape._replace(estimator=name, family=f) for f in families}
-        elif {"auto", "normal-cv"}.isdisjoint(families):
-            raise ValueError(f"the {name} estimator fits only the family normal-cv")
-        else:
-            found[name] = shape._replace(estimator=name, family="normal-cv")
-    if (shape.drift or shape.outliers) and any(r.family == "normal-cv" for r in found.values()):
-        raise ValueError("drift and outliers need the family normal or lognormal, by likelihood")
+        # Beside the likelihood, the paper's estimators take the one family that they can.
+        suited = [f for f in families if name == "likelihood" or f in ("auto", "normal-cv")]
+        for its_family in suited or families:
+            fitting.check_model(its_family, *terms, name)
+            label = its_family if name == "likelihood" else name
+            found[label] = shape._replace(estimator=name, family=its_family)
     return found
 
 
@@ -107,16 +98,20 @@ class Scheme(NamedTuple):
         self, training: Readings, subjects: np.ndarray, recipe: Recipe
     ) -> tuple[list[Fold], str]:
         (form,) = self.runner.map("Choosing a model", refitting.choose_form, [(training, recipe)])
-        folds = [
-            fold
-            for its_form, methods in refitting.forms_by_method(form, self.methods).items()
-            for fold in leave_one_out(training, subjects, its_form, methods, self.runner)
-        ]
+        folds, errors = [], np.empty(0)
+        for its_form, methods in refitting.forms_by_method(form, self.methods).items():
+            its_folds, left = leave_one_out(training, subjects, its_form, methods, self.runner)
+            folds, errors = folds + its_folds, np.append(errors, left)
         main = max(folds, key=lambda fold: "bayes" in fold.methods)
         note = f"each subject left out in turn: {describe(main.prior)}."
         if recipe.chooses:
             what = "The family and its form were" if recipe.family == "auto" else "That form was"
             note += f" {what} chosen once, on all subjects; k-fold chooses in each fold."
+        if errors.max(initial=0) > 1e-3:
+            note += (
+                f" The limits of {(errors > 1e-3).sum():,} subjects may be more than 0.1% from "
+                "those of a full refit; k-fold takes no such shortcut."
+            )
         return folds, note
 
 

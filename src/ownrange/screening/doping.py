@@ -92,9 +92,13 @@ class DopedCohort(Result):
 
     def to_dict(self) -> dict[str, np.ndarray]:
         subject, reading = np.indices(self.values.shape)
-        columns = {"subject": subject, "reading": reading, "value": self.values}
+        columns: dict[str, np.ndarray] = {
+            "subject": subject,
+            "reading": reading,
+            "value": self.values,
+        }
         columns |= {"exposed": self.exposed, "clean": self.clean}
-        return {name: column.ravel() for name, column in columns.items()}
+        return {name: np.ravel(column) for name, column in columns.items()}
 
     def summary(self) -> str:
         subjects, readings = self.values.shape

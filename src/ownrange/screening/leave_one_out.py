@@ -24,36 +24,43 @@ SERIES_FROM = 60  # subjects
 TOLERANCE = 2e-4  # of the estimated relative error in a limit
 _PASSES_PER_REFIT = 5
 _MOST_TASKS = 32
+# Refits times subjects, so that the time cannot grow with the square of a large cohort.
+_REFIT_BUDGET, _FEWEST_REFITS = 250_000, 10
 
 
 class Shifts(NamedTuple):
-    """Each training subject's parameters, and whether the series can be trusted for them."""
+    """Each training subject's parameters, and the relative error that they leave in a limit."""
 
     structure: Structure
     full: np.ndarray  # [P] θ with nobody left out
     information: np.ndarray  # [P, P]
     subjects: np.ndarray
     theta: np.ndarray  # [S, P]
-    trusted: np.ndarray
+    error: np.ndarray  # estimated
 
 
 def leave_one_out(
     readings: Readings, subjects: np.ndarray, form: Form, methods: tuple[str, ...], runner: Runner
-) -> list[Fold]:
-    """Folds for all the `subjects`. Those with none of the `readings` get the fit to all."""
+) -> tuple[list[Fold], np.ndarray]:
+    """Folds for all the `subjects`, and the errors above the tolerance that no refit has mended.
+
+    Subjects with none of the `readings` get the fit to all.
+    """
     (shifts,) = runner.map("Fitting", series_shifts, [(readings, form)])
     where = np.searchsorted(subjects, shifts.subjects)
     theta = np.tile(shifts.full, (len(subjects), 1))
     theta[where] = shifts.theta
     shared = Fold(subjects, methods, shifts.structure.prior(shifts.full), shifts.structure, theta)
 
-    doubtful = where[~shifts.trusted]
+    worst = np.argsort(-shifts.error)[: np.count_nonzero(shifts.error > TOLERANCE)]
+    most = max(_REFIT_BUDGET // len(where), _FEWEST_REFITS)
+    doubtful = np.sort(where[worst[:most]])
     tasks = [
         (readings, form, shared.take(batch), shifts.information) for batch in batches(doubtful)
     ]
     folds = [fold for done in runner.map("Refitting", _refit_each, tasks) for fold in done]
     rest = shared.take(np.setdiff1d(np.arange(len(subjects)), doubtful))
-    return [rest, *folds] if len(rest.subjects) else folds
+    return [rest, *folds] if len(rest.subjects) else folds, shifts.error[worst[most:]]
 
 
 def batches(items: np.ndarray) -> list[np.ndarray]:
@@ -77,16 +84,16 @@ def series_shifts(readings: Readings, form: Form) -> Shifts:
     found = estimation.estimate(estimation.structure_for(used, *form), used)
     likelihood = Likelihood(found.structure, used)
     size, width = found.scores.shape
-    delta, trusted, information = np.zeros((size, width)), np.zeros(size, bool), np.eye(width)
+    delta, error, information = np.zeros((size, width)), np.full(size, np.inf), np.eye(width)
     if size >= SERIES_FROM:
         series = _Series(likelihood, found)
-        delta, trusted = series.solve()
-        if _PASSES_PER_REFIT * (~trusted).sum() > width * (width - 1) / 2:
+        delta, error = series.solve()
+        if _PASSES_PER_REFIT * (error > TOLERANCE).sum() > width * (width - 1) / 2:
             series.add_second_order()
-            delta, trusted = series.solve()
+            delta, error = series.solve()
         information = series.information()
     theta = found.theta + delta
-    return Shifts(found.structure, found.theta, information, likelihood.subjects, theta, trusted)
+    return Shifts(found.structure, found.theta, information, likelihood.subjects, theta, error)
 
 
 class _Series:
@@ -100,6 +107,7 @@ class _Series:
         # Differences over the distance that subjects typically move do not magnify any noise.
         self._step = 2 / np.sqrt(len(found.scores))
 
+        likelihood(found.theta)  # its nodes settle, or their move would pass for curvature
         self._own, self._total = self._scores(np.zeros(len(values)))
         steps = self._step * np.eye(len(values))
         self._ahead, self._behind = np.empty((2, *steps.shape))
@@ -132,13 +140,15 @@ class _Series:
         return root @ root.T
 
     def solve(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each subject's δ, and whether its error is within the tolerance."""
-        others, inverse = self._total - self._own, np.linalg.inv(self._own_slope - self._slope)
+        """Each subject's δ, and the relative error that it is estimated to leave in a limit."""
+        # At the full fit all scores sum to zero; what a search leaves of that is nobody's doing.
+        others, inverse = -self._own, np.linalg.inv(self._own_slope - self._slope)
         rough = np.linalg.solve(-self._slope, others.T).T
         u = linear = np.einsum("sab,sb->sa", inverse, others)
-        for _ in range(0 if self._bend is None else 3):
-            bent = np.einsum("sa,sb,abc->sc", u, u, self._bend, optimize=True) / 2
-            u = np.clip(np.einsum("sab,sb->sa", inverse, others + bent), -1e3, 1e3)
+        if self._bend is not None:
+            for _ in range(3):
+                bent = np.einsum("sa,sb,abc->sc", u, u, self._bend, optimize=True) / 2
+                u = np.clip(np.einsum("sab,sb->sa", inverse, others + bent), -1e3, 1e3)
         delta = u @ self._basis.T
 
         # A limit's relative standard error is about 3/√S, so u moves it by 3|u|/√S. Each further
@@ -147,6 +157,6 @@ class _Series:
         leverage, bending = (np.linalg.norm(linear - v, axis=1) / length for v in (rough, u))
         ratio = np.maximum(2 * abs(delta).max(axis=1), bending)
         left_out = ratio if self._bend is None else ratio * (ratio + leverage)
-        trusted = 3 * length / np.sqrt(len(u)) * left_out < TOLERANCE
-        # A wild δ is no place to start a search.
-        return np.where((ratio + leverage < 1)[:, None], delta, 0.0), trusted
+        error = np.nan_to_num(3 * length / np.sqrt(len(u)) * left_out, nan=np.inf)
+        # Where the series does not shrink, the full fit is the better guess.
+        return np.where((ratio < 1)[:, None], delta, 0.0), error

@@ -141,7 +141,7 @@ def estimate_prevalence(
     if (tests := int(tested.sum())) < LEAST_TESTS:
         raise ValueError(f"a prevalence needs {LEAST_TESTS} tested {per}s or more, not {tests}")
 
-    shifts = np.r_[0.0, np.arange(shift, _LARGEST_SHIFT + 0.01, _SHIFT_STEP)]
+    shifts = np.r_[0.0, np.arange(float(shift), _LARGEST_SHIFT + 0.01, _SHIFT_STEP)]
     chance = -np.diff(ndtr(shifts[:, None] - _EDGES), axis=1)  # [shift, bin]
     chance[:, 0] = ndtr(_EDGES[1] - shifts)
     bins = np.searchsorted(_EDGES[1:-1], -ndtri(p[tested]))

@@ -8,9 +8,10 @@ import numpy as np
 from ownrange.kernels.population import Population
 from ownrange.screening import estimation, training, two_stage
 from ownrange.screening.cohort import Readings
+from ownrange.screening.fitting import selection_for
 from ownrange.screening.likelihood import Likelihood
 from ownrange.screening.priors import Prior
-from ownrange.screening.selection import Form, Selection
+from ownrange.screening.selection import Form
 from ownrange.screening.structure import Structure
 
 T = TypeVar("T")
@@ -83,10 +84,9 @@ def choose_form(readings: Readings, recipe: Recipe) -> Form:
     _, family, components, drift, outliers, seed = recipe
     if not recipe.chooses:
         return Form(family, components or 1, bool(drift), bool(outliers))
-    families = training.eligible_families(readings) if family == "auto" else (family,)
-    strictest = max(families, key=("normal", "normal-cv", "lognormal").index)
-    common = training.training_set(readings, strictest)
-    return Selection(common, families, components, drift, outliers, seed, lambda _: None).choose()
+    return selection_for(
+        readings, family, components, drift, outliers, seed, lambda _: None
+    ).choose()
 
 
 def forms_by_method(form: Form, methods: Sequence[str]) -> dict[Form, tuple[str, ...]]:

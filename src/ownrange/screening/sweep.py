@@ -126,7 +126,7 @@ class Sweep(Result):
         """The prior that judged a subject. `prior` names the candidate, by default the first."""
         name = next(iter(self._folds)) if prior is None else prior
         folds = self._folds[arguments.choice(name, "prior", self._folds)]
-        for index in np.flatnonzero(self._labels == subject):
+        for index in np.flatnonzero(self._labels == subject).tolist():
             its = [fold for fold in folds if index in fold.subjects]
             return max(its, key=lambda fold: "bayes" in fold.methods).prior_for(index)
         raise ValueError(f"there is no subject {subject!r} in this cohort")

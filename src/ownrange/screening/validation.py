@@ -88,7 +88,8 @@ def cross_validate(
     scheme = Scheme(None if folds is None else arguments.count(folds, "folds", 2), names, runner)
     options = {"censored": censored, "resolution": resolution, "strata": strata}
     cohort = lay_out(values, subjects, times, exclude=exclude, time_unit=time_unit, **options)
-    study = Study(levels, cohort.readings.subject, *_roles(cohort, exposed, controls), *resampling)
+    clean, marked = _roles(cohort, exposed, controls)
+    study = Study(levels, cohort.readings.subject, clean, marked, *resampling)
     # From here on a reading's row is its place in the sorted cohort.
     cohort = replace(cohort, readings=cohort.readings._replace(row=np.arange(len(study.subject))))
 
