@@ -1,52 +1,21 @@
-"""A real Dask scheduler and two worker processes, on the loopback interface."""
+"""Screening on a real Dask cluster."""
 
-import json
 import socket
-import subprocess
-import sys
-import time
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from loopback_cluster import dask  # noqa: F401
 
 import ownrange as own
 from ownrange.screening.priors import Component, Prior
 from ownrange.tables import cluster, collecting, screening, write_columns
 
-distributed = pytest.importorskip("distributed")
+pytest.importorskip("distributed")
 
 PRIOR = Prior(family="normal", components=(Component(1, 14, 0.7),), within=0.6, side="both")
-LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 
-@pytest.fixture
-def dask(tmp_path):
-    processes, contact = [], tmp_path / "scheduler.json"
-
-    def start(*arguments):
-        command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK, "--scheduler-file", contact]
-        processes.append(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
-
-    try:
-        start("scheduler", "--port", "0")
-        for _ in range(2):
-            start("worker", "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path)
-        deadline = time.monotonic() + 90
-        while not (contact.exists() and contact.read_text().endswith("}")):
-            assert time.monotonic() < deadline, "the scheduler did not start"
-            time.sleep(0.2)
-        address = json.loads(contact.read_text())["address"]
-        with distributed.Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=90)
-            yield SimpleNamespace(address=address, client=client, workers=processes[1:])
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
-
-
-def test_results_equal_the_local_ones_though_a_worker_dies(cli, dask, tmp_path, monkeypatch):
+def test_results_equal_the_local_ones_though_a_worker_dies(cli, dask, tmp_path, monkeypatch):  # noqa: F811
     values = own.simulate(PRIOR, n_subjects=300, n_readings=10, seed=0).round(1)
     values[:5, 6:] += 4
     local = own.screen(values, prior=PRIOR).to_dict()

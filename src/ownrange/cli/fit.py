@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ownrange.cli import _options as opt
+from ownrange.cli import _plot
 from ownrange.cli._terminal import progress, say
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Also write the held-out flag rates as a table."),
     ] = None,
+    plot: _plot.File = None,
     family: Annotated[
         str, typer.Option(metavar="NAME", help="auto, normal-cv, normal or lognormal.")
     ] = "auto",
@@ -69,6 +71,7 @@ def command(
         if method != "likelihood":
             raise ValueError("--calibration needs --method likelihood, which holds subjects out")
         tables.check_table_output(calibration, [file, output])
+    figure = _plot.Plot.to(plot, [file, output, calibration])
     markers, notes = tables.load_readings(
         file,
         tables.Columns(subject, time, value, marker, unit, exclude, valid, resolution, by),
@@ -108,6 +111,8 @@ def command(
         draft.write_text(dumps(priors if len(priors) > 1 else priors[name]), encoding="utf-8")
     if calibration:
         tables.write_columns(_calibration_table(priors), calibration, [file])
+    if figure:
+        figure.priors(priors, markers, time_unit)
     say(*notes, *(f"\n{prior.summary()}" for prior in priors.values()))
 
 

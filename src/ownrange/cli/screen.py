@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ownrange.cli import _options as opt
+from ownrange.cli import _plot
 from ownrange.cli._terminal import progress, say
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Also write a row per subject, with next limits."),
     ] = None,
+    plot: _plot.File = None,
+    plot_subject: _plot.Subjects = None,
+    compare: _plot.Compare = None,
     alpha: opt.Alpha = 0.001,
     side: opt.Side = None,
     baseline: Annotated[
@@ -75,6 +79,11 @@ def command(
     tables.check_table_output(output, inputs)
     if by_subject:
         tables.check_table_output(by_subject, [*inputs, output])
+    charts = None
+    if plot or plot_subject or compare:
+        from ownrange.cli._passports import Passports
+
+        charts = Passports.of(plot, plot_subject, compare, [*inputs, output, by_subject])
     columns = tables.Columns(
         subject,
         time,
@@ -98,6 +107,10 @@ def command(
             parts = plan.outcomes(next_limits=bool(by_subject), client=client, progress=advance)
             for readings, outcome in parts:
                 found.add(readings, outcome)
+                if charts:
+                    charts.add(readings, outcome)
+        if charts:
+            charts.save(plan)
         with progress("Writing"):
             found.write_rows(output, inputs)
             if by_subject:
