@@ -103,6 +103,18 @@ def test_parts_give_the_result_of_the_whole(run, cohort, tmp_path, monkeypatch):
     assert (tmp_path / "parts.csv").read_text() == (tmp_path / "whole.csv").read_text()
 
 
+def test_parts_of_a_large_file_equal_the_library_on_the_whole(cli, tmp_path, monkeypatch):
+    """A file this large is screened from tables, which must not depend on the part in hand."""
+    values = own.simulate("te-male", n_subjects=1200, n_readings=20, seed=2).round(2)
+    subjects = np.repeat(np.arange(1200), 20)
+    pq.write_table(pa.table({"id": subjects, "value": values.ravel()}), tmp_path / "in.parquet")
+    monkeypatch.setattr(screening, "PART_ROWS", 5000)
+    cli("screen", tmp_path / "in.parquet", "--prior", "te-male", "-o", tmp_path / "out.parquet")
+    written = pq.read_table(tmp_path / "out.parquet")
+    for name, expected in own.screen(values, prior="te-male").to_dict().items():
+        np.testing.assert_array_equal(written[name].to_numpy(), expected, err_msg=name)
+
+
 def test_the_table_of_subjects_is_the_librarys_in_order_of_evidence(run, cohort, tmp_path):
     rows = run("".join(cohort), "--by-subject", tmp_path / "subjects.csv").rows
     given = numbers(rows, "value"), column(rows, "subject"), numbers(rows, "day")
