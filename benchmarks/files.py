@@ -102,7 +102,7 @@ def stages(folder, rows=2_000_000):
         for job in plan.jobs(PART_ROWS):
             lap("split by subject, into NumPy")
             outcome = run_job(job, next_limits=False, by_period=True)
-            lap("screen, with tables and compilation")
+            lap("screen the other parts" if found.totals else "screen a first part, compiling")
             found.add(job.readings, outcome)
             lap("store the results")
         found.write_rows(folder / "out.parquet", [])
