@@ -43,7 +43,7 @@ def panel_rows(
             if (chosen := members[these[members]]).size:
                 title = ", ".join(filter(None, [*names, arm])) or "Sample"
                 if censored := np.count_nonzero(numbers.censored[chosen]):
-                    title += f", {censored:,} censored and drawn at their limits"
+                    title += f", {censored:,} censored (at the limit)"
                 values = numbers.values[chosen]
                 row.append(partial(report.plot_histogram, values, label=label, title=title))
         if isinstance(result, Interval) and result.distributions:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from ownrange.cli import _options as opt
+from ownrange.cli import _plot
 from ownrange.cli._terminal import say
 
 Show = Literal[
@@ -69,6 +70,7 @@ def command(
     ] = None,
     seed: Annotated[int, typer.Option(help="For resamples and folds.")] = 0,
     output: opt.Output = None,
+    plot: _plot.File = None,
     sheet: opt.Sheet = None,
     encoding: opt.Encoding = None,
     decimal: opt.Decimal = None,
@@ -82,6 +84,7 @@ def command(
     from ownrange.cli._roc_tables import Analysis
 
     tables.check_table_output(output, [file])
+    figure = _plot.Plot.to(plot, [file, output])
     probability(confidence, "--confidence")
     fractions([0, *(fpf or ()), *(tpf or ())], "each --fpf and --tpf")
     if cohort and prevalence is not None:
@@ -124,5 +127,7 @@ def command(
         seed=seed,
     )
     tables.write_columns(getattr(data, show)(), output, [file])
+    if figure:
+        figure.curves(data.panel, confidence=confidence, seed=seed, n_resamples=resamples or 2000)
     if show == "summary":
         say(str(data.panel))

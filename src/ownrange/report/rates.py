@@ -16,6 +16,8 @@ from ownrange.screening.sweep import Sweep
 SIZE = (8.0, 4.4)
 _EARLIER = "Earlier readings of the subject"
 _RATIO = "Flag rate ÷ α, log scale"
+# Marks on an axis are drawn whole. An empty line would upset the figure's layout if it counted.
+_OVER_THE_EDGE: dict[str, Any] = {"clip_on": False, "in_layout": False}
 
 # For each line of a plot, its x, y, and the ends of y's interval.
 Lines = Mapping[str, tuple[np.ndarray, ...]]
@@ -122,13 +124,11 @@ def _draw(ax: Axes, lines: Lines, floor: float, joined: bool = True) -> style.En
         if not joined:
             look["linestyle"] = ""
         ax.vlines(x, *np.maximum([low, high], floor), color=look["color"], lw=0.8, alpha=0.55)
-        (line,) = ax.plot(x, np.maximum(y, floor), linewidth=1.2, clip_on=False, **look)
-        hollow: dict[str, Any] = look | {
-            "linestyle": "",
-            "markerfacecolor": "white",
-            "clip_on": False,
-        }
-        ax.plot(x[y < floor], np.full(np.sum(y < floor), floor), zorder=3, **hollow)
+        (line,) = ax.plot(x, np.maximum(y, floor), linewidth=1.2, **look, **_OVER_THE_EDGE)
+        hollow: dict[str, Any] = look | {"linestyle": "", "markerfacecolor": "white"}
+        ax.plot(
+            x[y < floor], np.full(np.sum(y < floor), floor), zorder=3, **hollow, **_OVER_THE_EDGE
+        )
         entries.append((line, name))
     if any((y < floor).any() for _, y, *_ in lines.values()):
         entries.append((_hollow(), "Hollow: no flags"))
@@ -175,7 +175,7 @@ def _sensitivity(ax: Axes, lines: Lines) -> None:
     entries = _draw(ax, {k: (np.maximum(x, low), *rest) for k, (x, *rest) in lines.items()}, 0.0)
     clean = np.concatenate([y[x == 0] for x, y, *_ in lines.values()])
     if clean.size:
-        look: dict[str, Any] = {"ms": 9, "mfc": "none", "color": style.INK, "clip_on": False}
+        look: dict[str, Any] = {"ms": 9, "mfc": "none", "color": style.INK} | _OVER_THE_EDGE
         entries.append((ax.plot(0 * clean + low, clean, "o", **look)[0], "No false positives"))
     style.log_axis(ax, "x", low, high)
     ax.set_ylim(0, 1)

@@ -104,5 +104,5 @@ def _distribution(ax: Axes, values: np.ndarray, probabilities: np.ndarray) -> li
     distinct, mass = values[first], np.bincount(which, probabilities)
     if len(distinct) > _MOST_STEMS:
         return [style.bars(ax, *np.histogram(values, MOST_BINS, weights=probabilities))]
-    ax.vlines(distinct, 0, mass, color=style.LIMIT, linewidth=1)
+    ax.vlines(distinct, 0, mass, color=style.LIMIT, linewidth=1.5, zorder=3)
     return ax.plot(distinct, mass, "o", color=style.LIMIT, markersize=4, zorder=3)

@@ -42,7 +42,7 @@ def label(ax: Axes, title: str, x: str, y: str) -> None:
     """Labels hold users' text, which is never read as mathematics or TeX."""
     plain: dict[str, Any] = {"parse_math": False, "usetex": False}
     # Matplotlib's own wrapping parses mathematics whatever `parse_math` says.
-    title = textwrap.fill(shown(title), 64, max_lines=3, placeholder=" …")
+    title = textwrap.fill(shown(title), 50, max_lines=3, placeholder=" …")
     ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", **plain)
     ax.set_xlabel(shown(x), **plain)
     ax.set_ylabel(shown(y), **plain)
