@@ -22,6 +22,7 @@ from ownrange.screening.result import Screening
 
 LARGEST_PAGE = 9_500_000  # bytes, so that a report can be sent by mail and opens at once
 MOST_CHARTED = 20_000
+_PRINTED_CHART = (8.4, 3.9)  # inches; near the width of a page, so that its text stays legible
 
 Results = Screening | Marker | Sequence[Screening | Marker] | Mapping[str, Screening]
 Rename = Callable[[str], str] | None
@@ -102,7 +103,7 @@ def html_dossier(
     tests = [(int(record.tested.sum()), record.marker.result.alpha) for record in records]
     parts = []
     for record in records:
-        figure = Figure(figsize=passport.SIZE, layout="constrained")
+        figure = Figure(figsize=_PRINTED_CHART, layout="constrained")
         passport.draw(record, methods, f"Subject {name}", figure.subplots())
         svg = style.image(figure, "svg").decode()
         part = {"label": record.marker.label, "headings": sheets.headings(record)}
