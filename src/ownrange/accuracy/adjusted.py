@@ -9,7 +9,7 @@ import numpy as np
 from ownrange.accuracy import inputs
 from ownrange.accuracy.curve import Curve
 from ownrange.accuracy.measures import Measures
-from ownrange.accuracy.placements import ControlModel, PlacedVertices
+from ownrange.accuracy.placements import MATCHED_SETS, AreaOnly, ControlModel, PlacedVertices
 from ownrange.accuracy.study import Study
 from ownrange.accuracy.summaries import percentile_estimates
 
@@ -20,6 +20,17 @@ class AdjustedRoc(Curve):
 
     model: ControlModel
     direction: str
+
+    def summary(self) -> str:
+        if not self.model.matched_sets:
+            return super().summary()
+        area = f"AUC {self.auc_interval()} at 95%"
+        return f"{self.title}: {self.study.describe()}\n{area}\nNo ROC(f): {MATCHED_SETS}."
+
+    def binormal(self, **options: Any) -> Measures:
+        if self.model.matched_sets:
+            raise ValueError(MATCHED_SETS)
+        return super().binormal(**options)
 
     def control_regression(
         self, *, n_resamples: int = 1000, confidence: float = 0.95, seed: int = 0
@@ -97,4 +108,4 @@ def control_model(
 
 
 def _adjusted(model: ControlModel, weights: np.ndarray) -> PlacedVertices:
-    return PlacedVertices.of(model.placements(weights))
+    return (AreaOnly if model.matched_sets else PlacedVertices).of(model.placements(weights))

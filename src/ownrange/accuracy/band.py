@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ownrange.accuracy.measures import critical
 from ownrange.accuracy.summaries import Summary, percentile_estimates
 from ownrange.accuracy.vertices import Vertices
 from ownrange.arguments import probability
@@ -84,7 +85,9 @@ def _whole_curve(
     moves = moves[:, ~np.isnan(moves[0])]
     # Two independent proportions move the curve by at least 1/√8, at a slope of 1.
     error = np.maximum(moves.std(axis=1), 8**-0.5)
-    reach = error * np.quantile(np.abs(moves / error[:, None]).max(axis=0), confidence)
+    largest = np.quantile(np.abs(moves / error[:, None]).max(axis=0), confidence)
+    # The whole curve is no surer than one point of it, even if ties hold every resample still.
+    reach = error * max(largest, critical(confidence))
     # Resamples stand still where the curve lies on an edge. There none of n rows was positive,
     # which bounds the rate by −log(α/2)/n, or by its root on these axes.
     inside = np.min([x, y, *(roots * np.pi / 2 - [x, y])], axis=0)

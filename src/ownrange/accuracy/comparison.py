@@ -79,13 +79,14 @@ def compare_roc(
     """
     summary = Summary.of(statistic, at, interpolate)
     if isinstance(marker_a, Curve) and isinstance(marker_b, Curve):
-        if paired is None or any(x is not None for x in (disease, disease_b, clusters, clusters_b)):
+        given = any(x is not None for x in (disease, disease_b, positive, clusters, clusters_b))
+        if paired is None or given or direction != "higher":
             raise ValueError(
-                "curves bring their own disease and clusters: give only paired=True (the same "
-                "rows) or paired=False (separate subjects)"
+                "curves bring their own disease, direction and clusters: give only paired=True "
+                "(the same rows) or paired=False (separate subjects)"
             )
         return compare(marker_a, marker_b, paired, summary, method, n_resamples, confidence, seed)
-    if disease is None:
+    if disease is None or isinstance(marker_a, Curve) or isinstance(marker_b, Curve):
         raise ValueError("compare_roc needs two markers and disease, or two curves")
     paired = disease_b is None if paired is None else paired
     if paired and (disease_b is not None or clusters_b is not None):
@@ -143,6 +144,15 @@ def compare(
 
 def require_paired(a: Curve, b: Curve) -> None:
     parts = ("case", "control", "unit", "sizes")
+    first, second = a.study.kept, b.study.kept
+    # Curves that lost different rows can still have cases and controls in the same places.
+    if first is not None and second is not None and len(first) == len(second):
+        differ = np.flatnonzero(first != second)
+        if differ.size:
+            raise ValueError(
+                "paired curves must come from the same rows, but only one has index "
+                f"{differ[0]}: drop the rows that either marker lacks from both"
+            )
     if not all(np.array_equal(getattr(a.study, p), getattr(b.study, p)) for p in parts):
         raise ValueError("paired curves must come from the same rows, cases, controls and clusters")
 

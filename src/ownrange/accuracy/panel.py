@@ -92,7 +92,9 @@ def roc(
     if values.ndim not in (1, 2) or values.shape[-1] != len(truth) or not values.size:
         raise ValueError(
             f"marker has shape {values.shape} and disease has {len(truth)} entries: give one "
-            "column, or a matrix with a marker per row, as long as disease"
+            "column, or a matrix with a marker per row, as long as disease. Transpose a matrix "
+            "with a marker per column. Flatten one of repeated readings, with a disease status "
+            "for each and their subjects as clusters"
         )
     if values.ndim == 2:
         return _panel(np.arange(len(values)), values, truth, direction, clusters, nan_policy)
@@ -120,7 +122,8 @@ def _panel(
             continue
         has = inputs.complete_rows({f"marker {name}": values}, nan_policy)
         if study.case[has].any() and study.control[has].any() and np.ptp(study.unit[has]):
-            own = Study.of(study.case[has], study.control[has], study.unit[has])
+            kept = keep & ~np.isnan(marker)
+            own = Study.of(study.case[has], study.control[has], study.unit[has], kept=kept)
             curves.append(Roc.of(values[has], own, direction))
         else:
             curves.append(None)

@@ -1,6 +1,7 @@
 """Placement values: where each case falls among controls with the same covariates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,14 @@ from ownrange.accuracy.glm import Design
 from ownrange.accuracy.study import Study
 from ownrange.accuracy.vertices import Ranking, Vertices
 from ownrange.arguments import choice, labels
+
+# So many strata, with so few controls for the median case, are taken for matched sets.
+_MANY_STRATA, _FEW_CONTROLS = 10, 5
+MATCHED_SETS = (
+    f"most cases have at most {_FEW_CONTROLS} controls in their stratum, which gives the AUC but "
+    "not the curve's shape. Adjust for the matching variables, as covariates or as larger strata, "
+    "and give the matched sets as clusters"
+)
 
 
 class Placements(NamedTuple):
@@ -60,6 +69,16 @@ class ControlModel:
         elif normal:
             raise ValueError('residuals="normal" belongs to a regression: give covariates')
         return cls(marker, study, stratum, design, names, normal, _within(marker, stratum))
+
+    @cached_property
+    def matched_sets(self) -> bool:
+        """Whether the strata are too small to place a case at any but the coarsest FPFs.
+
+        A case above its only control would count as found at an FPF of 0, where 1/2 is expected.
+        """
+        controls = np.bincount(self.stratum, self.study.control)
+        typical = np.median(controls[self.stratum[self.study.case]])
+        return len(controls) >= _MANY_STRATA and bool(typical <= _FEW_CONTROLS)
 
     def regression(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Least squares among controls: the slopes of `design`, every row's residual, and σ."""
@@ -126,3 +145,13 @@ class PlacedVertices(Vertices):
         # Each knot has two vertices: before its jump and after it.
         tpf, reached = (np.column_stack([part, jumps]).cumsum() for part in (ramps, ramps_ended))
         return cls(np.repeat(knots, 2), tpf / tpf[-1], reached / reached[-1])
+
+
+class AreaOnly(PlacedVertices):
+    """Placement values within matched sets. Their mean is unbiased, and their quantiles are not."""
+
+    def tpf_at(self, fpf: Any, interpolate: bool = False) -> Any:
+        raise ValueError(MATCHED_SETS)
+
+    def fpf_at(self, tpf: Any, interpolate: bool = False) -> Any:
+        raise ValueError(MATCHED_SETS)

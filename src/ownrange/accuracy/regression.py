@@ -10,6 +10,7 @@ from ownrange.accuracy import inputs
 from ownrange.accuracy.adjusted import control_model
 from ownrange.accuracy.glm import Design, fit_binary
 from ownrange.accuracy.measures import Estimate, Measures
+from ownrange.accuracy.placements import MATCHED_SETS
 from ownrange.accuracy.summaries import percentile_estimates
 from ownrange.accuracy.vertices import SLACK
 from ownrange.arguments import numbers
@@ -38,8 +39,10 @@ class RocRegression(Measures):
         return self._estimate(special.ndtr(a / np.hypot(1, b)))
 
     def _binormal(self, covariates: Any) -> np.ndarray:
-        if isinstance(covariates, dict):
-            covariates = [covariates.get(name) for name in self.covariates]
+        # A table's row, such as a pandas Series, has its names as keys.
+        table = inputs.named(dict(covariates) if hasattr(covariates, "keys") else covariates)
+        if table is not None:
+            covariates = [table.get(name) for name in self.covariates]
         x = np.ravel(numbers(covariates, "covariates"))
         if len(x) != len(self.covariates) or not np.isfinite(x).all():
             raise ValueError(f"give one number for each of {', '.join(self.covariates)}")
@@ -81,6 +84,8 @@ def roc_regression(
     if isinstance(adjust, str) and adjust == "auto":
         adjust = _varying(names, x, ~case, strata)
     model = control_model(values, case, adjust, strata, residuals, None, direction, clusters)
+    if model.matched_sets:
+        raise ValueError(MATCHED_SETS)
     top = inputs.above_zero(inputs.fraction(max_fpf, "max_fpf"), "max_fpf")
     grid = top * (np.arange(_FPF_POINTS) + 0.5) / _FPF_POINTS
 

@@ -18,7 +18,8 @@ class Study:
 
     Subjects who are cases, controls or both are resampled apart, which keeps the study's design.
     A `cohort` is resampled as one, because who turns out to be a case is part of what is random;
-    some of its rows may be neither.
+    some of its rows may be neither. `kept` marks these rows among the caller's, if any could be
+    dropped.
     """
 
     case: np.ndarray
@@ -26,10 +27,17 @@ class Study:
     unit: np.ndarray
     sizes: np.ndarray
     cohort: bool = False
+    kept: np.ndarray | None = None
 
     @classmethod
     def of(
-        cls, case: np.ndarray, control: np.ndarray, clusters: Any, *, cohort: bool = False
+        cls,
+        case: np.ndarray,
+        control: np.ndarray,
+        clusters: Any,
+        *,
+        cohort: bool = False,
+        kept: np.ndarray | None = None,
     ) -> "Study":
         inputs.both_classes(case.sum(), control.sum())
         rows = len(case)
@@ -41,12 +49,13 @@ class Study:
         if not cohort and len(sizes) == 3 and sizes.min() < 5:
             # A stratum so small would hide much of its subjects' share of the variance.
             unit, sizes = draws.units(rows, None, subject)
-        return cls(case, control, unit, sizes, cohort)
+        return cls(case, control, unit, sizes, cohort, kept)
 
     @classmethod
     def case_control(cls, disease: np.ndarray, clusters: Any, keep: np.ndarray) -> "Study":
         """From a column of 0 and 1, for the rows to `keep`."""
-        return cls.of(disease[keep] == 1, disease[keep] == 0, inputs.units(clusters, keep))
+        subjects = inputs.units(clusters, keep)
+        return cls.of(disease[keep] == 1, disease[keep] == 0, subjects, kept=keep)
 
     @cached_property
     def n_cases(self) -> int:

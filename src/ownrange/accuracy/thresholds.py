@@ -87,14 +87,18 @@ def choose(curve: "Roc", rule: Rule, n_resamples: int, confidence: float, seed: 
         seen = getattr(curve, name)[chosen]
         apparent[f"apparent_{name}"] = proportion(seen, size, confidence)
         # The optimism is how much better the resamples' thresholds look on the whole sample than
-        # on the rows that had no say in them.
-        optimism = getattr(curve, name)[rechosen].mean() - positive / tried if tried else 0.0
+        # on the rows that had no say in them. Calling nobody positive does the same on any rows.
+        optimism = 0.0
+        if tried and chosen:
+            optimism = getattr(curve, name)[rechosen].mean() - positive / tried
         found[name] = proportion(np.clip(seen - optimism, 0, 1), size, confidence)
 
     side = "above" if curve.direction == "higher" else "below"
     notes = [
         f"Positive at or {side} the threshold. tpf and fpf allow for its choice on these data."
     ]
+    if not chosen:
+        notes.append("No observed value serves better than calling nobody positive.")
     equals = np.sort(curve.thresholds[best])
     if len(best) > 1:
         notes.append(f"{len(best)} thresholds tie, from {equals[0]:g} to {equals[-1]:g}.")

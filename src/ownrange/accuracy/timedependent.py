@@ -84,7 +84,7 @@ def time_dependent_roc(
         if not case.any() or not np.any(times > moment):
             lack = "nobody is followed past it" if case.any() else "there are no events to use"
             raise ValueError(f"there is no curve at {moment:g}: {lack}. Choose another time")
-        study = Study.of(case, times > moment, subjects, cohort=True)
+        study = Study.of(case, times > moment, subjects, cohort=True, kept=keep)
         if incident:
             refit = partial(_incident, _standard(values), ranking, follow, study, moment)
         else:
@@ -159,7 +159,7 @@ def _incident(
         expected = follow.at_risk(relative * x)[steps] / follow.at_risk(relative)[steps]
         return (weights * study.case) @ x - failures[steps] @ expected
 
-    gamma, reach = np.nan if x.any() else 0.0, 1.0
+    gamma, reach = np.nan if np.ptp(x) else 0.0, 1.0
     while np.isnan(gamma) and reach * np.ptp(x) < 1400:
         if score(-reach) > 1e-9 and score(reach) < -1e-9:
             gamma = optimize.brentq(score, -reach, reach, xtol=1e-9)
@@ -176,6 +176,7 @@ def roc_by_lag(
     clusters: Any,
     positive: Any = None,
     direction: str = "higher",
+    nan_policy: str = "raise",
 ) -> Curves:
     """A curve for the cases' samples in each range of `lag`, against all the controls' samples.
 
@@ -183,9 +184,12 @@ def roc_by_lag(
     lower edge, and the last its upper edge too. `clusters` names each row's subject; give None
     only if nobody has two samples. For a smooth model, give the lag to `roc_regression`.
     """
-    values = inputs.complete_column(marker, "marker")
-    case = inputs.complete_status(disease, "disease", positive, len(values))
-    lags = inputs.finite(np.where(case, inputs.column(lag, "lag", len(values)), 0), "a case's lag")
+    values = inputs.column(marker, "marker")
+    truth = inputs.status(disease, "disease", positive, len(values))
+    case = truth == 1
+    lags = np.where(case, inputs.column(lag, "lag", len(values)), 0)
+    columns = {"marker": values, "disease": truth, "a case's lag": lags}
+    complete = inputs.complete_rows(columns, nan_policy)
     cuts = numbers(edges, "edges")
     if cuts.ndim != 1 or len(cuts) < 2 or not np.all(cuts[1:] > cuts[:-1]):
         raise ValueError(f"edges must be two or more increasing numbers, not {edges!r}")
@@ -193,7 +197,7 @@ def roc_by_lag(
     ranges = np.searchsorted(cuts, lags, "right") - 1 - (lags == cuts[-1])
     curves: list[Curve | None] = [None] * len(names)
     for i, name in enumerate(names):
-        keep = ~case | (ranges == i)
+        keep = complete & (~case | (ranges == i))
         if case[keep].any():
             curve = Roc.of(values[keep], Study.case_control(case, clusters, keep), direction)
             curves[i] = replace(curve, title=f"ROC curve at a lag of {name}")

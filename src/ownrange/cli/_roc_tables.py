@@ -53,7 +53,8 @@ class Analysis:
 
     def _points(self) -> list[tuple[str, float]]:
         at_fpf = [(name, f) for f in self.fpf for name in ("tpf_at", "partial_auc")]
-        return at_fpf + [("fpf_at", t) for t in self.tpf]
+        points = at_fpf + [("fpf_at", t) for t in self.tpf]
+        return [point for point in points if point != ("partial_auc", 0)]  # that has no area
 
     def summary(self) -> Columns:
         columns = self.panel.to_dict(confidence=self.confidence)
