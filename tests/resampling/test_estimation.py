@@ -182,7 +182,8 @@ def test_only_small_results_keep_their_distributions():
 
 def test_new_sizes_compile_nothing(caplog):
     rng = np.random.default_rng(0)
-    bootstrap(rng.normal(size=40))
+    for n in (40, 60):  # one size of each padded width
+        bootstrap(rng.normal(size=n))
     with jax.log_compiles():
         for groups, n, n_resamples in [(3, 33, 500), (70, 50, 3000), (1, 64, 99)]:
             bootstrap(rng.normal(size=(groups, n)), n_resamples=n_resamples, seed=n)

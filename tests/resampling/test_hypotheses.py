@@ -53,3 +53,10 @@ def test_groups_and_clusters():
 def test_options_that_three_samples_cannot_take(options):
     with pytest.raises(ValueError, match="two samples"):
         bootstrap_test(A, B, C, **options)
+
+
+def test_a_triplicate_says_that_its_p_value_has_a_floor():
+    far = bootstrap_test([1, 2, 3], null=100)
+    assert far.p_value == pytest.approx(2 / 27, abs=0.01)  # all 1s or all 3s
+    assert far.status == "too few distinct values for a smaller p"
+    assert bootstrap_test([1, 2, 3], null=2.1).status == bootstrap_test(A, null=100).status == "ok"

@@ -102,3 +102,23 @@ def test_groups_with_different_designs():
 def test_an_extreme_outlier_leaves_the_other_resamples_accurate():
     values = bootstrap([*X, 1e12], "sd", method="percentile").distribution()[0]
     assert 0.1 * sd(X) < values[10] < sd(X)
+
+
+@pytest.mark.parametrize(("name", "n"), [("mean", 10), ("mean", 45), ("sd", 60)])
+def test_a_large_batch_rounds_as_a_small_one_does(name, n):
+    x = np.random.default_rng(0).lognormal(size=(600, n))
+    many, few = (bootstrap(part, name, method="bca") for part in (x, x[:40]))
+    for field in ("estimate", "low", "high", "standard_error"):
+        assert np.array_equal(getattr(many, field)[:40], getattr(few, field))
+
+
+@pytest.mark.parametrize("method", ["auto", "bca"])
+def test_the_cv_is_unbounded_where_the_mean_may_be_zero(method):
+    ci = bootstrap([X - 0.9 * X.mean(), X, -X], "cv", method=method)
+    assert (ci.low[0], ci.high[0]) == (-np.inf, np.inf) and "mean may be 0" in ci.status[0]
+    assert 0 < ci.low[1] < ci.high[1] < np.inf and -np.inf < ci.low[2] < ci.high[2] < 0
+
+
+def test_a_table_of_one_column_is_not_taken_for_many_samples():
+    with pytest.raises(ValueError, match="last axis"):
+        bootstrap(X[:, None])

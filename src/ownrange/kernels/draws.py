@@ -11,6 +11,8 @@ import jax.numpy as jnp
 Slots = tuple[jax.Array, jax.Array, jax.Array]
 
 _SCATTERS = 4
+# Up to this many slots, handing scatters to other cores costs more than it saves.
+_FEW_SLOTS = 128
 
 
 def indices(resamples: jax.Array, shared: Slots) -> jax.Array:
@@ -36,7 +38,9 @@ def counts(resamples: jax.Array, shared: Slots) -> jax.Array:
         )
 
     # A CPU runs one scatter on one core, but independent scatters side by side.
-    parts = jnp.array_split(resamples, min(_SCATTERS, len(resamples)))
+    parts = jnp.array_split(
+        resamples, 1 if len(real) <= _FEW_SLOTS else min(_SCATTERS, len(resamples))
+    )
     return jnp.concatenate([jax.vmap(tally)(indices(part, shared)) for part in parts])
 
 

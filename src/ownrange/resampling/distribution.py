@@ -61,7 +61,7 @@ class Distribution:
         below = _pick(self.values, np.floor(position).astype(np.intp))
         above = _pick(self.values, np.ceil(position).astype(np.intp))
         between = below + position % 1 * (above - below)
-        return np.select([np.isinf(below), np.isinf(above)], [below, above], between)
+        return np.where(np.isinf(below), below, np.where(np.isinf(above), above, between))
 
     def deviation(self) -> np.ndarray:
         """The standard deviation of the finite values: the bootstrap standard error."""
@@ -70,7 +70,7 @@ class Distribution:
             offsets = values - values[:, values.shape[1] // 2, None]
             offsets -= np.vecdot(self.probabilities, offsets)[:, None]
             return np.sqrt(np.vecdot(self.probabilities * offsets, offsets))
-        squares = np.einsum("ij,ij->i", values, values)
+        squares = np.vecdot(values, values)
         centred = squares - np.einsum("ij->i", values) ** 2 / values.shape[1]
         variance = centred / (values.shape[1] - 1)
         # One pass is quick, but loses digits under a large offset and cannot skip a value.

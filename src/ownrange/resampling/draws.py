@@ -1,7 +1,7 @@
 """Resampling schemes, which know nothing of the statistic, and their seeded draws."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import jax
@@ -63,6 +63,8 @@ class Draws:
     seed: int
     stream: int = 0
     exhaustive: bool = False
+    # The first block of counts, by its size. Most samples need no other, and many share it.
+    _first: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def n_units(self) -> int:
@@ -108,7 +110,8 @@ class Draws:
         """Call `work` on blocks of counts, (block, width), and join its results.
 
         `work` returns an array, or a tree of arrays, with resamples on the last axis. The last
-        block is as full as the others, and its surplus is cut off afterwards.
+        block is as full as the others, and its surplus is cut off afterwards. `work` must not
+        change the counts.
         """
         size = block or self.block
 
@@ -116,7 +119,9 @@ class Draws:
             return work(self.counts(start, start + size))
 
         # The first block runs alone, so that threads do not each compile the kernels.
-        parts = [one(0)]
+        if size not in self._first:
+            self._first[size] = self.counts(0, size)
+        parts = [work(self._first[size])]
         starts = range(size, self.n_resamples, size)
         parts += blocks.each(one, starts, parallel=jax.local_device_count() == 1)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -62,8 +63,12 @@ class Engine:
         small = count <= _KEPT_SAMPLES and count * outputs * self.n_resamples <= _KEPT_REPLICATES
         kept = [(np.empty(0), np.empty(0))] * (count * outputs if small or count == 1 else 0)
 
+        @lru_cache(maxsize=2)  # the chunks of a batch come one after another
+        def scheme(sizes: tuple[int, ...]) -> Draws:
+            return Draws(np.array(sizes), self.n_resamples, self.seed).exhaustive_if_fewer()
+
         def work(batch: Batch) -> None:
-            draws = Draws(batch.sizes, self.n_resamples, self.seed).exhaustive_if_fewer()
+            draws = scheme(tuple(batch.sizes.tolist()))
             needed = self.statistic.sizes_needed(batch, self.level) * self.level.wanted.T
             for i, found in enumerate(self.statistic.replicate(batch, draws, self.method)):
                 bounds = self._bounds(batch, draws, found)
@@ -97,11 +102,21 @@ class Engine:
             acceleration=found.acceleration,
             pivots=pivots,
         )
+        if self.statistic.over_mean and len(batch.columns) == 1:
+            _mark_pole(bounds, Distribution.of(found.values), self.level)
         if draws.exhaustive:
             bounds.flags[:] &= ~status.FEW_RESAMPLES
         if batch.sizes.min() < 2:
             bounds.flags[:] |= status.LONE_UNIT
         return bounds
+
+
+def _mark_pole(bounds: Bounds, spread: Distribution, level: Level) -> None:
+    """A ratio to a mean that may be 0 can be as large as any number, and have either sign."""
+    reversed_ = np.sum(spread.values * np.sign(bounds.estimate)[:, None] < 0, axis=1)
+    rows = (reversed_ > level.tail * spread.defined) & np.isfinite(bounds.estimate)
+    bounds.low[rows], bounds.high[rows], bounds.standard_error[rows] = -np.inf, np.inf, np.nan
+    bounds.flags[rows] = status.LOW_UNBOUNDED | status.HIGH_UNBOUNDED | status.MEAN_NEAR_ZERO
 
 
 def _mark_unsupported(bounds: Bounds, batch: Batch, needed: np.ndarray) -> np.ndarray:

@@ -14,8 +14,9 @@ from ownrange.resampling.moments import MOMENTS
 from ownrange.resampling.samples import Batch, gather
 from ownrange.results import Result, text_table
 
-ALTERNATIVES = ("two-sided", "greater", "less")
+_EXTREMITY: dict[str, np.ufunc] = {"two-sided": np.abs, "greater": np.positive, "less": np.negative}
 _ROUNDING = 8 * np.finfo(float).eps
+_HIGH_FLOOR = 0.01
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,6 +29,7 @@ class Significance(Result):
     status: Any
     n: Any
     test: str
+    null: float
     alternative: str
     n_resamples: int
     labels: Mapping[str, np.ndarray]
@@ -43,7 +45,12 @@ class Significance(Result):
 
     def summary(self) -> str:
         columns = {name: column for name, column in self.to_dict().items() if name != "test"}
-        title = f"bootstrap {self.test} test, {self.alternative}, {self.n_resamples:,} resamples"
+        tested = "mean" if self.test == "one-sample" else "difference"
+        null = "equal means" if self.test == "one-way" else f"{tested} = {self.null:g}"
+        title = (
+            f"bootstrap {self.test} test of {null}, {self.alternative}, "
+            f"{self.n_resamples:,} resamples"
+        )
         return f"{title}\n{text_table(columns)}"
 
 
@@ -66,7 +73,7 @@ def bootstrap_test(
     `nan_policy` are as in `bootstrap`.
     """
     n_resamples, seed = draws.check_resamples(n_resamples), draws.check_seed(seed)
-    arguments.choice(alternative, "alternative", ALTERNATIVES)
+    arguments.choice(alternative, "alternative", _EXTREMITY)
     test = _name(len(samples), paired)
     shift = arguments.numbers(null, "null")
     if shift.ndim or not np.isfinite(shift):
@@ -93,12 +100,17 @@ def bootstrap_test(
         p = _p_value(observed, resampled, alternative)
         # Without any spread there is nothing to resample, and only the signs are evidence.
         p_value[members] = np.where(constant, np.maximum(p, 2.0 ** (1 - fewest)), p)
-        statistic[members], flags[members] = observed, status.DEGENERATE * constant
+        # A resample without spread is more extreme than any data, which puts a floor under p.
+        floor = np.mean(_EXTREMITY[alternative](resampled) == np.inf, axis=1)
+        limited = (floor > _HIGH_FLOOR) & (2 * floor > p)
+        statistic[members] = observed
+        flags[members] = np.where(constant, status.DEGENERATE, status.P_LIMITED * limited)
 
     in_chunks(work, data.batches(), n_resamples * len(samples))
     arrays = (p_value, statistic, estimate, status.describe(flags), data.sizes())
     p, t, mean, text, n = (array.reshape(data.shape)[()] for array in arrays)
-    return Significance(p, t, mean, text, n, test, alternative, n_resamples, data.labels())
+    labels = data.labels()
+    return Significance(p, t, mean, text, n, test, float(shift), alternative, n_resamples, labels)
 
 
 def _name(samples: int, paired: bool) -> str:
@@ -148,7 +160,7 @@ def _welch_f(batch: Batch, n_resamples: int, seed: int) -> tuple[np.ndarray, ...
 
 
 def _p_value(observed: np.ndarray, resampled: np.ndarray, alternative: str) -> np.ndarray:
-    extremity: Any = {"two-sided": np.abs, "greater": np.positive, "less": np.negative}[alternative]
+    extremity = _EXTREMITY[alternative]
     threshold = extremity(observed) - 1e-10 * np.nan_to_num(np.abs(observed))
     extreme = np.sum(extremity(resampled) >= threshold[:, None], axis=1)
     return (1 + extreme) / (1 + np.sum(~np.isnan(resampled), axis=1))

@@ -14,8 +14,9 @@ from ownrange.resampling.draws import Draws
 from ownrange.resampling.samples import Batch
 from ownrange.resampling.statistic import Replicates, Statistic
 
-# Samples in a block, by the most units they have. A call costs about as much as 200 small samples.
-_BLOCKS = ((64, 256), (256, 64), (16_384, 8), (np.inf, 1))
+# Samples in a block, by the most units they have. A call costs about as much as 100 small samples.
+_BLOCKS = ((64, 512), (256, 64), (16_384, 8), (np.inf, 1))
+_SMALL_BLOCK = 64
 
 
 def _first_order(x: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
@@ -51,16 +52,16 @@ class Moment(Statistic):
     best: str = "studentized"
     variables: int = 1
     limits: tuple[float, float] = (-np.inf, np.inf)
+    over_mean: bool = False
 
     def replicate(self, batch: Batch, draws: Draws, method: str) -> list[Replicates]:
         if self.formula is kernels.mean and batch.paired:
             # The same number as the difference of the means, without its rounding error.
             change = batch.columns[0] - batch.columns[1]
             batch = replace(batch, columns=(change,), units=batch.units[:1], paired=False)
-        rows, tallies = self._features(batch, draws.width)
+        width, block = _layout(draws)
+        rows, tallies = self._features(batch, width)
         common = blocks.place((tallies, np.array(self.limits)))
-        # The block depends on the layout alone: other samples cannot change even the rounding.
-        block = next(samples for widest, samples in _BLOCKS if draws.width <= widest)
 
         def run(kernel: Callable[..., Any], *shared: Any, block: int = block) -> Any:
             shared = (*common, *shared)
@@ -68,17 +69,23 @@ class Moment(Statistic):
 
         estimate, jackknife = run(kernels.jackknife)
         if method != "studentized":
-            values = draws.map_counts(lambda counts: run(kernels.replicates, counts))
+            # Few samples would be mostly padding. A matrix product rounds alike in either block,
+            # which the jackknife's sums do not.
+            samples = min(block, _SMALL_BLOCK) if 2 * len(batch.members) <= block else block
+            values = draws.map_counts(
+                lambda counts: run(kernels.replicates, counts[:, :width], block=samples)
+            )
             acceleration = intervals.acceleration(jackknife[:, : draws.n_units], batch.sizes)
             return [Replicates(estimate, Distribution.taking(values), acceleration)]
 
-        strata = blocks.place(_strata(batch.sizes, draws.width))
+        strata = blocks.place(_strata(batch.sizes, width))
         few = len(batch.sizes) <= kernels.FEW_STRATA
 
         def studentized(counts: np.ndarray) -> Any:
-            return run(kernels.studentized, counts, *strata, block=min(block, 32) if few else 1)
+            samples = min(block, 32) if few else 1
+            return run(kernels.studentized, counts[:, :width], *strata, block=samples)
 
-        error = studentized(np.ones((1, draws.width), np.uint8))[1][:, 0]
+        error = studentized(np.ones((1, width), np.uint8))[1][:, 0]
         values, errors = draws.map_counts(studentized)
         pivots = intervals.Pivots(error, errors, self.scale if len(tallies) == 1 else "linear")
         return [Replicates(estimate, values, pivots=pivots)]
@@ -99,6 +106,12 @@ class Moment(Statistic):
             arms.append(list(by_unit))
             tallies.append(np.bincount(batch.units[c], minlength=width).astype(float))
         return (arms, centres.T), tallies
+
+
+def _layout(draws: Draws) -> tuple[int, int]:
+    """The padded number of units, with a step between 32 and 64, and the samples in a block."""
+    width = 48 if 32 < draws.n_units <= 48 else draws.width
+    return width, next(samples for widest, samples in _BLOCKS if width <= widest)
 
 
 def _middle(values: np.ndarray) -> np.ndarray:
@@ -122,7 +135,7 @@ MOMENTS = {
         Moment("geometric_mean", kernels.geometric_mean, _logarithms, "log"),
         Moment("sd", kernels.sd, _second_order, "log"),
         Moment("variance", kernels.variance, _second_order, "log"),
-        Moment("cv", kernels.cv, _second_order, "log"),
+        Moment("cv", kernels.cv, _second_order, "log", over_mean=True),
         Moment("cp", kernels.cp, _second_order, "log"),
         Moment("cpk", kernels.cpk, _second_order),
         Moment("correlation", kernels.correlation, _cross_products, "fisher", "bca", variables=2),

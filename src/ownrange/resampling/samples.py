@@ -193,6 +193,11 @@ def _values(data: Any, nan_policy: str) -> np.ndarray:
     array = arguments.numbers(data, "data")
     if array.ndim == 0 or array.size == 0:
         raise ValueError("data holds no sample: give an array with values along its last axis")
+    if array.shape[-1] == 1 < array.size:
+        raise ValueError(
+            f"data of shape {array.shape} would be {array.size:,} samples of one value, since "
+            "values run along the last axis: pass the column itself, as a one-dimensional array"
+        )
     if np.isinf(array).any():
         raise ValueError(
             f"data is infinite at index {_first(np.isinf(array))}: remove the value, or give its "

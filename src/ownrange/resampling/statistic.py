@@ -21,12 +21,16 @@ class Replicates(NamedTuple):
 
 
 class Statistic(ABC):
-    """`outputs` names the entries of a statistic that has several. `best` is what `auto` means."""
+    """`outputs` names the entries of a statistic that has several. `best` is what `auto` means.
+
+    A statistic `over_mean` changes its sign only by passing through infinity, at a mean of 0.
+    """
 
     name: str
     outputs: tuple[str, ...] = ()
     best: str = "bca"
     thread_safe: bool = True
+    over_mean: bool = False
 
     @abstractmethod
     def replicate(self, batch: Batch, draws: Draws, method: str) -> list[Replicates]:

@@ -23,6 +23,8 @@ ESTIMATE_ABOVE = 1 << 17
 LOW_ABOVE = 1 << 18
 HIGH_ABOVE = 1 << 19
 ESTIMATE_CENSORED = 1 << 20
+MEAN_NEAR_ZERO = 1 << 21
+P_LIMITED = 1 << 22
 
 _TEXT = {
     EMPTY: "empty",
@@ -46,6 +48,8 @@ _TEXT = {
     LOW_ABOVE: "lower bound > ULOQ",
     HIGH_ABOVE: "upper bound > ULOQ",
     ESTIMATE_CENSORED: "estimate needs a value beyond the LOQ",
+    MEAN_NEAR_ZERO: "the mean may be 0",
+    P_LIMITED: "too few distinct values for a smaller p",
 }
 
 
