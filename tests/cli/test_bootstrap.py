@@ -94,6 +94,18 @@ def test_markers_stay_apart_and_subjects_whole(write, rows):
     assert float(whole[0]["standard_error"]) > 1.5 * float(single[0]["standard_error"])
 
 
+def test_a_difference_names_its_direction(write, rows):
+    path = write(value=COCAINE[:40], before=COCAINE[5:], arm=["treated"] * 20 + ["control"] * 20)
+    (arms,), (pairs,) = rows(path, "--compare", "arm"), rows(path, "--paired", "before")
+    assert arms["difference"] == "control less treated" and float(arms["estimate"]) > 0
+    assert pairs["difference"] == "value less before" and float(pairs["estimate"]) < 0
+    assert "difference" not in rows(path, "--paired", "before", "--statistic", "correlation")[0]
+
+
+def test_a_repeated_label_is_no_summary_row(write, rows):
+    assert rows(write(fraction=["total"] * 45, value=COCAINE))[0]["n"] == "45"
+
+
 def test_calibration(write, rows):
     x = np.repeat([5, 10, 50, 100, 500, 1000], 2)
     y = 0.01 * x * np.random.default_rng(0).normal(1, 0.02, 12)
@@ -108,6 +120,11 @@ def test_calibration(write, rows):
     ("columns", "options", "cause"),
     [
         ({"value": [1, 2, "haemolysed", 4]}, [], "row 4"),
+        ({"case": ["a", "b", "c", "Mean:"], "value": [1, 2, 6, 3]}, [], "row 5"),
+        ({"value": [1, 2]}, ["--quantile", 95], "--quantile"),
+        ({"value": [1, 2]}, ["--confidence", 95], "--confidence"),
+        ({"value": [1, 2, "inf", 4]}, [], "row 4"),
+        ({"a": [1, 2, 3], "b": [1, "-Inf", 2]}, ["--value", "a", "--paired", "b"], "row 3"),
         ({"value": [1, 2, "<LOD", 4]}, [], "--loq"),
         ({"value": [1, 2, "<1", 4]}, ["--test"], "row 4"),
         ({"value": [1, 2, 3], "unit": ["g/L", "g/dL", "g/L"]}, [], "units"),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ownrange import resampling, tables
+from ownrange import arguments, resampling, tables
 from ownrange.cli import _samples
 from ownrange.cli._plot import MOST_ROWS, Panel, Plot
 from ownrange.cli._terminal import progress, say
@@ -51,6 +51,10 @@ class Analysis:
             raise ValueError("give either --paired or --compare, not both")
         if "resamples" in given:
             draws.check_resamples(given["resamples"])
+        if "confidence" in given:
+            arguments.probability(given["confidence"], "--confidence (0.95 is 95%)")
+        for q in given.get("quantile", ()):
+            arguments.probability(q, "--quantile (0.9 is the 90th percentile)")
         if "statistic" in _OPTIONS[chosen[0]]:
             _settle_statistic(given)
         roles = (*_DESIGN, "strata")
@@ -68,6 +72,7 @@ class Analysis:
         parts = []
         panels: list[list[Panel]] = []
         for column in roles.values:
+            _samples.check_footer(table, roles, column)
             _samples.check_units(table, roles, column)
             variables = self._variables(table, roles, column)
             try:
@@ -75,8 +80,12 @@ class Analysis:
             except ValueError as error:
                 raise ValueError(f"{table.source}, column {quoted(column)}: {error}") from None
             columns = _labelled(result, design)
-            say(_summary(result, columns, column, design))
+            terms = self._terms(column, roles, design)
+            say(_summary(result, columns, column, terms, design))
             rows = len(next(iter(columns.values())))
+            if terms:
+                difference = np.full(rows, " less ".join(terms), object)
+                columns |= _beside({"difference": difference}, columns)
             if len(roles.values) > 1:
                 columns = _beside({"column": np.full(rows, column, object)}, columns)
             parts.append(columns)
@@ -87,6 +96,13 @@ class Analysis:
         if figure:
             figure.save(panels, (5.4, 3.8))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _terms(self, column: str, roles: _samples.Roles, design: _samples.Design) -> list[str]:
+        """The two terms of a difference, if there is one: its sign depends on their order."""
+        if len(design.arms) == 2:
+            return list(design.arms)
+        paired = self.takes("paired") and self.keywords.get("statistic") != "correlation"
+        return [column, roles.partner] if paired and roles.partner else []
 
     def _check_design(
         self, table: tables.Table, roles: _samples.Roles, design: _samples.Design
@@ -185,10 +201,13 @@ def _beside(first: dict[str, np.ndarray], second: dict[str, np.ndarray]) -> dict
 
 
 def _summary(
-    result: Result, columns: dict[str, np.ndarray], column: str, design: _samples.Design
+    result: Result,
+    columns: dict[str, np.ndarray],
+    column: str,
+    terms: list[str],
+    design: _samples.Design,
 ) -> str:
-    arms = list(design.arms)
-    subject = quoted(column) + (", " + " less ".join(map(quoted, arms)) if len(arms) == 2 else "")
+    subject = quoted(column) + (", " + " less ".join(map(quoted, terms)) if terms else "")
     title, _, body = result.summary().partition("\n")
     if design.groups is not None:
         shown = {*body.partition("\n")[0].split(), *list(columns)[: len(design.names)]}
