@@ -1,6 +1,6 @@
 """Simulated coverage of 95% bootstrap intervals, and the size of the bootstrap tests.
 
-Name the tables to make: intervals, tests, calibration. The default is all three.
+Name the tables to make: intervals, seeds, tests, calibration. The default is all of them.
 """
 
 import sys
@@ -12,6 +12,7 @@ import ownrange as own
 
 SAMPLES = 2000
 CURVES = 250
+SEEDS, SAMPLES_PER_SEED, SAMPLES_AT_DEFAULT = 20, 5000, 50_000
 SIZES = (10, 45, 200)
 METHODS = ("percentile", "bca", "studentized")
 POPULATIONS = {"normal": stats.norm(5), "log-normal": stats.lognorm(1)}
@@ -66,7 +67,27 @@ def intervals(rng):
                 ci = own.bootstrap(data, name, method=method, **options)
                 cell = percent((ci.low <= truth) & (truth <= ci.high))
                 cells.append(f"**{cell}**" if method == best else cell)
+            if (label, n) == ("mean, log-normal", 10):  # too near 90% for 2,000 samples to settle
+                share = small_skewed_mean(np.random.default_rng(0), SAMPLES_AT_DEFAULT, 0)
+                cells[METHODS.index(best)] = f"**{percent(share)}** (next table)"
             row(label, n, *cells)
+
+
+def small_skewed_mean(rng, samples, seed):
+    """The default interval's coverage of the mean of 10 log-normal values."""
+    ci = own.bootstrap(rng.lognormal(size=(samples, 10)), seed=seed)
+    return np.mean((ci.low <= np.exp(0.5)) & (np.exp(0.5) <= ci.high))
+
+
+def seeds(rng):
+    """Samples share a seed's resamples, and so its luck."""
+    header("Seed", "Samples", "Coverage", "Standard error", "Lowest seed", "Highest seed")
+    share = small_skewed_mean(rng, SAMPLES_AT_DEFAULT, 0)
+    error = np.sqrt(share * (1 - share) / SAMPLES_AT_DEFAULT)
+    row("0, the default", f"{SAMPLES_AT_DEFAULT:,}", percent(share), percent(error), "", "")
+    shares = [small_skewed_mean(rng, SAMPLES_PER_SEED, seed) for seed in range(1, SEEDS + 1)]
+    figures = np.mean(shares), stats.sem(shares), min(shares), max(shares)
+    row(f"1 to {SEEDS}", f"{SAMPLES_PER_SEED:,} each", *map(percent, figures))
 
 
 def tests(rng):
@@ -103,6 +124,6 @@ def calibration(rng):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (intervals, tests, calibration)}
+    tables = {table.__name__: table for table in (intervals, seeds, tests, calibration)}
     for wanted in sys.argv[1:] or tables:
         tables[wanted](np.random.default_rng(0))
