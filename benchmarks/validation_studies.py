@@ -100,10 +100,16 @@ def prevalence():
 
 
 def hdl():
+    """Two folds, a prior for each sex, and the form that `auto` picks for the men."""
     (data,), _ = tables.load_readings(
         DATA / "hdl.csv", tables.Columns("subject", "day", ["hdl"], stratum="sex")
     )
-    print(own.cross_validate(data.values, data.subjects, data.times, strata=data.strata))
+    form = {"family": "lognormal", "components": 2, "drift": True, "outliers": True}
+    print(
+        own.cross_validate(
+            data.values, data.subjects, data.times, strata=data.strata, folds=2, **form
+        )
+    )
 
 
 def psa():

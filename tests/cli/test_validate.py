@@ -3,7 +3,7 @@ import io
 
 import numpy as np
 import pytest
-from loopback_cluster import dask_fixture  # noqa: F401
+from loopback_cluster import dask  # noqa: F401
 
 import ownrange as own
 from ownrange.screening.doping import Doping
@@ -77,7 +77,7 @@ def test_the_input_is_never_overwritten(cli, study):
     assert study[1].read_bytes() == before
 
 
-def test_a_cluster_gives_the_local_results(cli, study, dask):
+def test_a_cluster_gives_the_local_results(cli, study, dask):  # noqa: F811
     for folds in ((), ("--folds", 3)):
         command = ("validate", study[1], *OPTIONS, *folds, "--alpha", 0.2, "--alpha", 0.05)
         here, there = cli(*command), cli(*command, "--scheduler", dask.address)

@@ -33,7 +33,7 @@ class Shifts(NamedTuple):
 
     structure: Structure
     full: np.ndarray  # [P] θ with nobody left out
-    information: np.ndarray  # [P, P]
+    information: np.ndarray | None  # [P, P]; None for a cohort too small for the series
     subjects: np.ndarray
     theta: np.ndarray  # [S, P]
     error: np.ndarray  # estimated
@@ -68,13 +68,14 @@ def batches(items: np.ndarray) -> list[np.ndarray]:
     return np.array_split(items, min(len(items), _MOST_TASKS)) if len(items) else []
 
 
-def _refit_each(readings: Readings, form: Form, fold: Fold, information: np.ndarray) -> list[Fold]:
+def _refit_each(
+    readings: Readings, form: Form, fold: Fold, information: np.ndarray | None
+) -> list[Fold]:
     assert fold.theta is not None
-    afresh = len(np.unique(readings.subject)) < SERIES_FROM
     folds = []
     for subject, start in zip(fold.subjects, fold.theta, strict=True):
         others = readings.take(readings.subject != subject)
-        prior = fit_form(others, form) if afresh else fit_form(others, form, start, information)
+        prior = fit_form(others, form, None if information is None else start, information)
         folds.append(Fold(np.array([subject]), fold.methods, prior))
     return folds
 
@@ -84,7 +85,7 @@ def series_shifts(readings: Readings, form: Form) -> Shifts:
     found = estimation.estimate(estimation.structure_for(used, *form), used)
     likelihood = Likelihood(found.structure, used)
     size, width = found.scores.shape
-    delta, error, information = np.zeros((size, width)), np.full(size, np.inf), np.eye(width)
+    delta, error, information = np.zeros((size, width)), np.full(size, np.inf), None
     if size >= SERIES_FROM:
         series = _Series(likelihood, found)
         delta, error = series.solve()

@@ -76,7 +76,7 @@ class Counts(Result):
             shown["n"] = np.array([f"{a}-{b}" if b > a else str(a) for a, b in bands])
         shown |= {"tests": table["tests"], "false": table["false_positives"]}
         shown["rate/α (interval)"] = self._with_interval("rate", 1 / table["alpha"], ".2f")
-        shown["subjects"] = table["flagged_subjects"]
+        shown["in subjects"] = table["flagged_subjects"]
         if "sensitivity" in table:
             shown["sensitivity %"] = self._with_interval("sensitivity", 100, ".0f")
         if "matched_sensitivity" in table:
