@@ -1,5 +1,6 @@
-"""Each notebook runs from top to bottom in a kernel of its own, and shows what its text says."""
+"""Each notebook runs from top to bottom in Jupyter, and shows what its text says."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -20,19 +21,28 @@ CLAIMS = {
 }
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.stem)
-def test_notebook(path, tmp_path, tmp_path_factory, monkeypatch):
-    jupytext, nbclient, nbformat = map(pytest.importorskip, ("jupytext", "nbclient", "nbformat"))
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    monkeypatch.delenv("MPLBACKEND", raising=False)
-    # The notebooks share their compiled kernels.
-    cache = tmp_path_factory.getbasetemp() / "compiled"
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(cache))
-    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    """One for all notebooks, so that they share what JAX has compiled."""
+    manager = pytest.importorskip("jupyter_client").AsyncKernelManager()
+    folder = str(tmp_path_factory.mktemp("notebooks"))
+    environment = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
+    environment |= {"IPYTHONDIR": folder, "TMPDIR": folder}
+    wait = pytest.importorskip("jupyter_core.utils").run_sync
+    wait(manager.start_kernel)(cwd=folder, env=environment)
+    yield manager
+    wait(manager.shutdown_kernel)()
 
-    notebook = jupytext.read(path)
-    notebook.cells.append(nbformat.v4.new_code_cell(f"assert {CLAIMS[path.stem]}"))
-    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.stem)
+def test_notebook(path, kernel):
+    jupytext, nbclient, nbformat = map(pytest.importorskip, ("jupytext", "nbclient", "nbformat"))
+    notebook, cell = jupytext.read(path), nbformat.v4.new_code_cell
+    notebook.cells = [cell("%reset -f"), *notebook.cells, cell(f"assert {CLAIMS[path.stem]}")]
+    client = nbclient.NotebookClient(notebook, km=kernel)
+    try:
+        client.execute()
+    finally:
+        client.kc.stop_channels()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("image/png" in output.get("data", {}) for output in outputs)
