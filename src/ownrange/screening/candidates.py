@@ -98,7 +98,8 @@ class Scheme(NamedTuple):
         self, training: Readings, subjects: np.ndarray, recipe: Recipe
     ) -> tuple[list[Fold], str]:
         (form,) = self.runner.map("Choosing a model", refitting.choose_form, [(training, recipe)])
-        folds, errors = [], np.empty(0)
+        folds: list[Fold] = []
+        errors = np.empty(0)
         for its_form, methods in refitting.forms_by_method(form, self.methods).items():
             its_folds, left = leave_one_out(training, subjects, its_form, methods, self.runner)
             folds, errors = folds + its_folds, np.append(errors, left)

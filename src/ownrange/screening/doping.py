@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -92,7 +93,7 @@ class DopedCohort(Result):
 
     def to_dict(self) -> dict[str, np.ndarray]:
         subject, reading = np.indices(self.values.shape)
-        columns: dict[str, np.ndarray] = {
+        columns: dict[str, Any] = {
             "subject": subject,
             "reading": reading,
             "value": self.values,
