@@ -34,7 +34,9 @@ def install(extra: str) -> None:
 def main(arguments: list[str]) -> None:
     if arguments[:1] == ["test"]:
         install("test")
-        subprocess.run([BIN / "pytest", "-n", "2", *arguments[1:]], check=True, cwd=ROOT)
+        subprocess.run(
+            [BIN / "pytest", "-n", "2", "--dist", "worksteal", *arguments[1:]], check=True, cwd=ROOT
+        )
     elif arguments[:1] == ["lint"]:
         install("dev")
         for tool, *options in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]):

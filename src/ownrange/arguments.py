@@ -12,7 +12,7 @@ def numbers(values: Any, name: str) -> np.ndarray:
     try:
         if np.ma.isMaskedArray(values):
             return np.ma.filled(values.astype(float), np.nan)
-        array = np.asarray(values)
+        array = np.asarray(_arrow_nulls_kept(values))
         if array.dtype.kind == "O":
             array = np.where(missing(array), np.nan, array)
         if array.dtype.kind in "cmM":
@@ -20,6 +20,15 @@ def numbers(values: Any, name: str) -> np.ndarray:
         return array.astype(float, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be numbers: {error}") from None
+
+
+def _arrow_nulls_kept(values: Any) -> Any:
+    """NumPy would give a null in Arrow's categorical columns one of the real categories."""
+    return (
+        values.to_pylist()
+        if hasattr(values, "to_pylist") and getattr(values, "null_count", 0)
+        else values
+    )
 
 
 def missing(array: np.ndarray) -> np.ndarray:
@@ -32,6 +41,7 @@ def missing(array: np.ndarray) -> np.ndarray:
 
 def labels(values: Any, name: str, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The distinct labels in sorted order, and each row's index into them."""
+    values = _arrow_nulls_kept(values)
     array = np.asarray(values)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         array = np.asarray(values, object)  # or NumPy would turn a NaN into the text "nan"

@@ -139,7 +139,9 @@ def _compile(
     jitted, name = jax.jit(bound), f"{kernel.__module__} {kernel!r}".split(" at 0x")[0]
     # Only the package's own kernels with plain settings are the same in every process.
     plain = name.startswith(__package__) and "<locals>" not in name and "<" not in repr(static)
-    if kernel_cache.folder is None or len(devices) > 1 or not plain:
+    # A kernel that came out of JAX's own cache does not survive being stored again.
+    cached = bool(jax.config.values["jax_compilation_cache_dir"])
+    if kernel_cache.folder is None or cached or len(devices) > 1 or not plain:
         return jitted
     return lambda *arguments: kernel_cache.stored(jitted, f"{name}{static}", arguments)(*arguments)
 

@@ -114,7 +114,7 @@ def _mode(log_density: Callable[[Array], Array], starts: Array, sd: Array) -> tu
     def slope(v: Array) -> Array:
         return jax.jvp(log_density, (v,), (jnp.ones_like(v),))[1]
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: Any) -> Any:
         v, _, _, count = state
         first, second = jax.jvp(slope, (v,), (jnp.ones_like(v),))
         curvature = jnp.maximum(-second, sd**-2)

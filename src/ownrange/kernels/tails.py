@@ -47,16 +47,16 @@ class Answer(NamedTuple):
 class Mixture(NamedTuple):
     """A mixture of normal distributions. The weights need not sum to one."""
 
-    log_weight: Array
-    mean: Array
-    sd: Array
+    log_weight: Any
+    mean: Any
+    sd: Any
 
 
 def normal_tail(z: Array) -> tuple[Array, Array]:
     """P(Z > z) to float32's relative accuracy, and the density at z, from one exponential."""
     density = jnp.exp(-z * z / 2) * (2 * math.pi) ** -0.5
     t = 1 / (1 + abs(z) / 4)
-    smaller = density * t * reduce(lambda total, c: total * (2 * t - 1) + c, _MILLS)
+    smaller = density * t * reduce(lambda total, c: total * (2 * t - 1) + c, _MILLS, 0 * t)
     return jnp.where(z > 0, smaller, 1 - smaller), density
 
 
@@ -107,7 +107,7 @@ def _limit(tail: Callable[[Array, Array], tuple[Array, Array]], sign: Array, lev
     A step that leaves the bracket, or fails to shrink, gives way to bisection.
     """
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: Any) -> Any:
         y, low, high, last, count = state
         beyond, density = tail(sign, sign * jnp.sinh(y))
         excess = jnp.log(beyond / level)

@@ -1,7 +1,10 @@
 """Check a caller's columns, and lay them out by subject and time."""
 
+import contextlib
 import datetime
+import re
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +22,7 @@ TIME_UNITS = {
     "months": DAYS_PER_YEAR / 12,
     "years": DAYS_PER_YEAR,
 }
+_COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 LARGEST_VALUE = 1e100  # its square must not overflow
 
 
@@ -149,12 +153,13 @@ def _as_times(times: Any) -> np.ndarray:
     array = np.asarray(times)
     if array.dtype.kind not in "OUS":
         return array
-    try:
-        return arguments.numbers(array, "times")
-    except ValueError:
-        pass
+    if not all(isinstance(t, str) and _COMPACT_DATE.fullmatch(t) for t in array.flat):
+        with contextlib.suppress(ValueError):
+            return arguments.numbers(array, "times")
 
     def moment(time: Any) -> Any:
+        if isinstance(time, Real):
+            raise ValueError(f"the number {time} stands among dates")
         if isinstance(time, str):
             time = datetime.datetime.fromisoformat(time.strip()) if time.strip() else None
         # The day is the one on the clock where the sample was taken.

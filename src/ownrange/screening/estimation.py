@@ -39,7 +39,9 @@ def structure_for(
     value = on_scale(readings, logs=family != "normal")
     gaps = np.diff(readings.time)[~segments.starts(readings.subject)[1:]]
     gap = float(np.median(gaps)) if gaps.size else 90.0
-    return Structure(family, components, drift, outliers, value.mean(), value.std(), gap)
+    subjects = len(value) - len(gaps)
+    sizes = value.mean(), value.std(), gap, subjects, len(gaps) / subjects
+    return Structure(family, components, drift, outliers, *sizes)
 
 
 def first_guess(structure: Structure, readings: Readings) -> np.ndarray:

@@ -6,6 +6,7 @@ fit is taken once and solved for everyone. A subject who moves the fit too far f
 refitted.
 """
 
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -94,7 +95,8 @@ def series_shifts(readings: Readings, form: Form) -> Shifts:
             delta, error = series.solve()
         information = series.information()
     theta = found.theta + delta
-    return Shifts(found.structure, found.theta, information, likelihood.subjects, theta, error)
+    structure = replace(found.structure, subjects=size - 1)
+    return Shifts(structure, found.theta, information, likelihood.subjects, theta, error)
 
 
 class _Series:

@@ -52,7 +52,7 @@ class Likelihood:
 
 
 def _component(population: Population, k: int) -> Population:
-    return Population(*(field[..., k] for field in population[:3]), *population[3:])
+    return Population._make([field[..., k] for field in population[:3]] + list(population[3:]))
 
 
 class _Steady:
@@ -90,8 +90,11 @@ class _Tracked:
         group = np.cumsum(readings.first) - 1
         last = np.roll(readings.first, -1)
         self._size, self._scale = len(n), structure.scale
-        self._terms = {"outliers": structure.outliers, "censoring": bool(readings.censored.any())}
-        self._batches = []
+        self._terms: dict[str, Any] = {
+            "outliers": structure.outliers,
+            "censoring": bool(readings.censored.any()),
+        }
+        self._batches: list[Any] = []
         widths = _LANE * 8 ** np.ceil(np.log2(np.maximum(n / _LANE, 1)) / 3).astype(int)
         for width in np.unique(widths).tolist():
             rows = np.flatnonzero(widths[group] == width)

@@ -132,9 +132,9 @@ class Bayes:
         rows = np.flatnonzero(left & ~tracked)
         if rows.size:
             bounds = known.bounds(rows) if known.censored[rows].any() else None
-            parts = quadrature.take((known.moments, query), rows)
+            moments, these = quadrature.take((known.moments, query), rows)
             found = quadrature.judge(
-                prior.family, priors(asked.subject[rows]), *parts, bounds, sides
+                prior.family, priors(asked.subject[rows]), moments, these, bounds, sides
             )
             quadrature.put(answer, rows, found)
         rows = np.flatnonzero(tracked)

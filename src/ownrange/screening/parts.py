@@ -99,7 +99,9 @@ def screen_part(
     if isinstance(judge, Bayes) and possible.any():  # build the tables on all cores
         longest = np.bincount(given.subject).max() - 1
         judge.tables(verdicts.level_for(alpha, side), int(longest))
-    columns = {name: np.empty(len(given.row), dtype) for name, dtype in _COLUMNS.items()}
+    columns: dict[str, np.ndarray] = {
+        name: np.empty(len(given.row), dtype) for name, dtype in _COLUMNS.items()
+    }
     codes = np.empty(len(given.row), np.int8)
 
     def first_pass(rows: slice) -> None:
@@ -115,8 +117,8 @@ def screen_part(
     rows = np.flatnonzero(segments.anywhere(kept_out, readings.subject))
     if rows.size:
         these, unflagged = readings.take(rows), options.baseline == "unflagged"
-        first = verdicts.Verdicts(
-            *(columns[name][rows] for name in _JUDGED), np.empty((len(rows), 2))
+        first = verdicts.Verdicts._make(
+            [columns[name][rows] for name in _JUDGED] + [np.empty((len(rows), 2))]
         )
         kept_out[rows] = verdicts.without_flagged(
             judge, these, first, alpha, side, keep_out=not unflagged

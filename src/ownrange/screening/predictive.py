@@ -107,6 +107,8 @@ def predictive(
     if len(baseline.time) and at is not None:
         if times is None:
             raise ValueError("at= needs the history's times=")
+        if (lay_out([0], None, [at]).time_unit == "dates") != (cohort.time_unit == "dates"):
+            raise ValueError("at and times must both be dates, or both be numbers")
         when = float(days([at], time_unit)[0][0])
         if not when >= baseline.time[-1]:
             raise ValueError(f"at must not come before the last reading, but it is {at}")

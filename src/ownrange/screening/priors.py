@@ -92,6 +92,8 @@ class Prior(_Saved):
             if not isinstance(getattr(self, name), str):
                 raise ValueError(f"{name} must be text, not {getattr(self, name)!r}")
         object.__setattr__(self, "components", tuple(Component(*c) for c in self.components))
+        object.__setattr__(self, "drift", self.drift and Drift(*self.drift))
+        object.__setattr__(self, "outliers", self.outliers and Outliers(*self.outliers))
         if not 1 <= len(self.components) <= MOST_COMPONENTS:
             raise ValueError(f"the set point needs 1 to {MOST_COMPONENTS} components")
         for weight, centre, width in self.components:
@@ -161,7 +163,8 @@ class Prior(_Saved):
         text: dict[str, Any] = {
             "source": f"mean {mean:g}, CVi {cv_within:g}, CVg {cv_between:g}, CVa {cv_analytical:g}"
         }
-        return cls(family, (component,), within, within_gsd, **(text | labels))
+        text.update(labels)
+        return cls(family, (component,), within, within_gsd, **text)
 
     @property
     def positive(self) -> bool:

@@ -65,7 +65,7 @@ def judge(
             found = _to_depth(normal_cv.judge, rows, sides, block_size(prior, block), rule=rule)
             put(answer, chosen, found)
     if first.any():
-        put(answer, first, judge_first(*take((prior, query), first), sides))
+        put(answer, first, judge_first(take(prior, first), take(query, first), sides))
     return answer
 
 

@@ -55,7 +55,7 @@ class Fold(NamedTuple):
         """Indexed by position in `subjects`."""
         if self.structure is None or self.theta is None:
             return None
-        return self.structure.population(self.theta)
+        return self.structure.for_new_people(self.theta)
 
     def take(self, index: Any) -> "Fold":
         theta = None if self.theta is None else self.theta[index]

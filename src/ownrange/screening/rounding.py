@@ -11,19 +11,22 @@ from ownrange.screening.priors import Prior
 
 _FINER_DIGITS = 3  # a step under a thousandth of the plausible one counts as exact
 # Steps this many times the plausible one are believed once so many readings in a row lie on them.
-_COARSER = ((5, 5), (10, 3), (100, 3))
+_COARSER = ((5, 5), (10, 2), (100, 2))
 _LONGEST_RUN = 5
 
 
 def with_steps(readings: Readings, prior: Prior) -> Readings:
     """Fill in the steps that the caller did not give."""
+    _, centre, width = max(prior.components, key=lambda c: c.weight)
     if prior.family == "normal":
-        return with_steps_for(readings, prior.within, 0.0)
-    centre = max(prior.components, key=lambda c: c.weight).centre
-    return with_steps_for(readings, prior.within * centre, prior.within)
+        return with_steps_for(readings, prior.within, 0.0, np.hypot(width, prior.within))
+    population_sd = centre * np.hypot(np.log(width), prior.within)
+    return with_steps_for(readings, prior.within * centre, prior.within, population_sd)
 
 
-def with_steps_for(readings: Readings, typical_sd: float, cv: float) -> Readings:
+def with_steps_for(
+    readings: Readings, typical_sd: float, cv: float, population_sd: float
+) -> Readings:
     """A value is taken to be as coarse as it looks, up to a step that a laboratory would use.
 
     That is a power of ten no larger than the typical within-subject SD, or than half the SD at
@@ -33,11 +36,11 @@ def with_steps_for(readings: Readings, typical_sd: float, cv: float) -> Readings
     unknown = np.isnan(readings.step)
     step = readings.step
     if unknown.any():
-        step = np.where(unknown, _infer(readings, typical_sd, cv), step)
+        step = np.where(unknown, _infer(readings, typical_sd, cv, population_sd), step)
     return readings._replace(step=np.where(readings.censored == 0, step, 0.0))
 
 
-def _infer(readings: Readings, typical_sd: float, cv: float) -> np.ndarray:
+def _infer(readings: Readings, typical_sd: float, cv: float, population_sd: float) -> np.ndarray:
     plausible = 10.0 ** np.floor(np.log10(typical_sd))
     step = np.zeros(len(readings.value))
     rounded = np.flatnonzero(_multiple(readings.value, plausible / 10**_FINER_DIGITS))
@@ -49,13 +52,17 @@ def _infer(readings: Readings, typical_sd: float, cv: float) -> np.ndarray:
         step[rounded] = unit
 
     if (step >= plausible).any():
-        exact = np.flatnonzero(readings.censored == 0)
-        seen = segments.positions(readings.subject[exact]) + 1
+        voters = np.flatnonzero(
+            (readings.censored == 0) & (readings.value != 0)
+        )  # 0 is on any step
+        seen = segments.positions(readings.subject[voters]) + 1
         for factor, least in _COARSER:
             unit = float(f"{plausible * factor:.0e}")
-            on = _multiple(readings.value[exact], unit)
+            on = _multiple(readings.value[voters], unit)
             run = np.minimum(segments.positions(on) + 1, seen) * on
-            believed = exact[run >= np.clip(seen, least, _LONGEST_RUN)]
+            # A step that would blur the whole population needs the longest run.
+            least = least if unit <= 2 * population_sd else _LONGEST_RUN
+            believed = voters[run >= np.clip(seen, least, _LONGEST_RUN)]
             step[believed] = np.maximum(step[believed], unit)
     return step
 

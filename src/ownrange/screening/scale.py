@@ -11,7 +11,7 @@ from ownrange.screening.cohort import Readings
 from ownrange.screening.prior_files import AnyPrior
 from ownrange.screening.priors import Prior
 
-_COHORT = 10  # subjects
+COHORT = 10  # subjects
 _RARE, _RARE_FOR_FEW = 1e-3, 1e-12
 _FACTOR_FOR_FEW = 5
 
@@ -22,7 +22,7 @@ def first_readings(readings: Readings) -> np.ndarray:
     return usable.value[segments.starts(usable.subject)]
 
 
-def check_scale(values: Any, prior: AnyPrior, least: int = _COHORT) -> None:
+def check_scale(values: Any, prior: AnyPrior, least: int = COHORT) -> None:
     """Raise ValueError if the median of `values` is beyond one in a thousand of the population.
 
     Fewer than `least` values are not checked. With `least` under ten they may be one person's,
@@ -34,7 +34,7 @@ def check_scale(values: Any, prior: AnyPrior, least: int = _COHORT) -> None:
     if len(values) < least:
         return
     median = float(np.median(values))
-    if all(_implausible(median, one, few=least < _COHORT) for one in priors):
+    if all(_implausible(median, one, few=least < COHORT) for one in priors):
         unit = f" {prior.unit}".rstrip()
         raise ValueError(
             f"these readings cannot come from this prior: their median is {median:.4g}, and the "

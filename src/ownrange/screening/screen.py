@@ -82,9 +82,10 @@ def screen(
         engine == "tables" or (engine == "auto" and len(cohort.readings.row) >= TABLES_FROM),
     )
     tasks = by_prior(cohort, loaded)
-    if check_scale:
+    if check_scale and len(cohort.labels) >= scale.COHORT:
         for readings, its_prior in tasks:
-            scale.check_scale(scale.first_readings(readings), its_prior)
+            first = scale.first_readings(readings)
+            scale.check_scale(first, its_prior, least=int(np.clip(len(first), 1, scale.COHORT)))
 
     if client is None:
         done = [

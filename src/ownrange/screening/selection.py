@@ -16,6 +16,9 @@ _SUBJECTS_PER_COMPONENT = 15
 _MOST_READINGS = 60_000  # models are compared on a random sample of subjects of about this size
 _FEWEST_SAMPLED = 400  # subjects
 _STANDARD_ERRORS = 2.0
+# A gain that rests on a few far readings has a large standard error however real it is. If the
+# smaller model is true, a held-out likelihood ratio of exp(5) arises about once in 150 at most.
+_DECISIVE = 5.0
 
 
 class Form(NamedTuple):
@@ -141,7 +144,7 @@ class Selection:
     def _improves(self, form: Form, over: Form, name: str) -> bool:
         """More parameters are taken only for a gain that chance does not explain."""
         gain, error = self.gain(form, over)
-        taken = gain > _STANDARD_ERRORS * error
+        taken = gain > min(_STANDARD_ERRORS * error, _DECISIVE / len(self.sample.value))
         self._forget(f"{name}:")
         self.reasons.append(f"{name}: {'taken' if taken else 'not taken'}, {_worded(gain, error)}")
         return bool(taken)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from ownrange.kernels.population import Population
 from ownrange.screening.priors import (
@@ -22,6 +23,8 @@ _OUTLIER_SCALE = (1.5, 20.0)
 _FAR_SHARE = (0.0, 0.3)
 _NARROWEST = 0.02  # component, in population SDs
 _PENALTY_SD = 3.0
+_SPREAD_ALLOWANCE = 6.0
+_FEWEST_MEMBERS = 6
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,9 @@ class Structure:
     outliers: bool
     origin: float
     scale: float
-    typical_gap: float = 90.0
+    typical_gap: float
+    subjects: int
+    repeats: float  # readings after the first, per subject
 
     @property
     def size(self) -> int:
@@ -89,9 +94,25 @@ class Structure:
         """
         return np.full(self.size, _PENALTY_SD**-2)
 
-    def prior(self, theta: np.ndarray, **labels: Any) -> Prior:
-        """The components stay in θ's order."""
+    def for_new_people(self, theta: np.ndarray) -> Population:
+        """The population at θ, widened for the error of estimating it from so many subjects.
+
+        Taken as known, an estimate from 20 people flags new ones at several times α. A component
+        gets the width at which a normal matches Student's predictive t in the far tail. The
+        variance of log σ gains a multiple of what one subject's estimate of it has, over their
+        number; simulation set the multiple. Both corrections fall as one over the subjects.
+        """
         p = self.population(theta)
+        members = np.maximum(self.subjects * np.exp(p.log_weight), _FEWEST_MEMBERS)
+        student = stdtrit(members - 1, 0.999) / ndtri(0.999)
+        noise = p.spread_sd**2 + 1 / (2 * max(self.repeats, 0.25))
+        spread_sd = np.sqrt(p.spread_sd**2 + _SPREAD_ALLOWANCE * noise / self.subjects)
+        sd = p.sd * student * np.sqrt((members + 1) / (members - 1))
+        return p._replace(sd=sd, spread_sd=np.minimum(spread_sd, _SPREAD_SD[1]))
+
+    def prior(self, theta: np.ndarray, **labels: Any) -> Prior:
+        """The prior for new people. The components stay in θ's order."""
+        p = self.for_new_people(theta)
         centre, width = (p.mean, p.sd) if self.family == "normal" else np.exp([p.mean, p.sd])
         groups = np.column_stack([np.exp(p.log_weight), centre, width]).tolist()
         return Prior(

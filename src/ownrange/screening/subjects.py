@@ -55,8 +55,8 @@ def summarise(cohort: Cohort, columns: Mapping[str, np.ndarray], parts: Sequence
     readings = cohort.readings
     begin = np.flatnonzero(segments.starts(readings.subject))
     p = columns["p_value"][readings.row]
-    counted = (~np.isnan(readings.value), ~np.isnan(p))
-    counted += (columns["flagged"][readings.row], columns["masked"][readings.row])
+    counted = [~np.isnan(readings.value), ~np.isnan(p)]
+    counted += [columns[name][readings.row] for name in ("flagged", "masked")]
     present, tests, flags, masked = (np.add.reduceat(c, begin, dtype=int) for c in counted)
     smallest = np.fmin.reduceat(p, begin)
     with np.errstate(divide="ignore"):

@@ -1,6 +1,7 @@
 """Run the Kalman filters along each subject's baseline, and judge from the beliefs they leave."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -18,6 +19,8 @@ from ownrange.screening.priors import Prior
 MOST_COARSE = 64  # readings of one subject on the usual nodes
 LANE = 256  # readings in one stretch of a long series
 REFINE = 16  # nodes in σ for a long series, as a multiple of the usual
+
+STRANGER_WEIGHT = 1e-9
 
 Priors = Callable[[np.ndarray], Population]
 
@@ -39,6 +42,8 @@ def judge_tracked(
     sides: range,
 ) -> Answer:
     """Answer the questions in `rows`. `priors` gives the parameters for an array of subjects."""
+    if prior.outliers:
+        priors = partial(_with_stranger, priors)
     subject, n, last = known.subject[rows], known.n[rows], known.last[rows]
     gap = np.where(n > 0, time - np.append(known.readings.time, 0)[last], 0.0)
     answer = Answer(np.empty((len(n), 2)), np.empty((len(n), 2)), np.empty(len(n)))
@@ -64,6 +69,24 @@ def judge_tracked(
             )
             quadrature.put(answer, these, found)
     return answer
+
+
+def _with_stranger(priors: Priors, subject: np.ndarray) -> Population:
+    """Add a faint, broad component for someone whose set point is far from everyone's.
+
+    The filters would take each of that person's readings for a slip. With this component, two or
+    three that agree are enough to settle into their own range.
+    """
+    p = priors(subject)
+    weight = np.exp(p.log_weight)
+    mean = (weight * p.mean).sum(axis=-1, keepdims=True)
+    between = (weight * (p.sd**2 + (p.mean - mean) ** 2)).sum(axis=-1, keepdims=True)
+    sd = kalman.WILD_SPAN * np.sqrt(between + np.exp(2 * p.log_spread)[..., None])
+    return p._replace(
+        log_weight=np.append(p.log_weight, np.full_like(mean, np.log(STRANGER_WEIGHT)), axis=-1),
+        mean=np.append(p.mean, mean, axis=-1),
+        sd=np.append(p.sd, sd, axis=-1),
+    )
 
 
 Batches = Iterator[tuple[np.ndarray, tuple[Belief, np.ndarray]]]

@@ -86,7 +86,9 @@ def _with_steps(readings: Readings, family: str) -> Readings:
     changes = np.diff(value)[pairs] / np.sqrt(2)
     level = (abs(value[1:]) + abs(value[:-1]))[pairs] / 2
     cv = 0.0 if family == "normal" else robust_sd(changes[level > 0] / level[level > 0])
-    return rounding.with_steps_for(readings, robust_sd(changes) or 1.0, cv)
+    return rounding.with_steps_for(
+        readings, robust_sd(changes) or 1.0, cv, robust_sd(value - np.median(value))
+    )
 
 
 def _slips(readings: Readings, family: str) -> np.ndarray:
@@ -112,5 +114,6 @@ def _slips(readings: Readings, family: str) -> np.ndarray:
     alone = (n[group] == 1) & ((value < low - margin) | (value > high + margin))
     # Normal readings with a large CV come close to zero now and then, which is far on a log scale.
     below = max(far, np.log(50)) if logs and family != "lognormal" and sd > 1 / 8 else far
+    below = np.where(readings.value == 0, far, below)
     deviation = value - own[group]
     return ((deviation > far) | (deviation < -below) | alone) & (readings.censored == 0)

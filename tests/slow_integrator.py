@@ -1,0 +1,71 @@
+"""A slow predictive on dense grids, in NumPy, that shares no code or method with the kernels."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import log_ndtr, ndtr
+
+
+class SlowPredictive:
+    """Finds the posterior by repeatedly cropping a dense grid over (set point, log spread)."""
+
+    def __init__(self, history, family, components, spread, below=(), size=(260, 110)):
+        self.log = family == "lognormal"
+        y = np.log(history) if self.log else np.asarray(history, float)
+        n, (gm, gsd) = len(y), spread
+        centre, squares = (y.mean(), y.var() * n) if n else (0.0, 0.0)
+        parts = []
+        for weight, mean, sd in components:
+
+            def nodes(v, z, weight=weight, mean=mean, sd=sd):
+                mu = np.exp(v) if family == "normal-cv" else v + 0 * z
+                sigma = gm * gsd**z * (mu if family == "normal-cv" else 1)
+                log = np.log(weight / sd) - ((v - mean) / sd) ** 2 / 2 - z**2 / 2
+                log = log - n * np.log(sigma) - (squares + n * (centre - mu) ** 2) / (2 * sigma**2)
+                for bound in below:
+                    log = log + log_ndtr(((np.log(bound) if self.log else bound) - mu) / sigma)
+                return log, mu + 0 * sigma, sigma + 0 * mu
+
+            seen = [np.log(centre) if family == "normal-cv" else centre] if n else []
+            pad = 9 * sd + (1 if family == "normal-cv" else 0)
+            z = np.linspace(-40, 60, 400)
+            for _ in range(3):
+                low = np.full(z.shape, min([mean, *seen]) - pad)
+                high = np.full(z.shape, max([mean, *seen]) + pad)
+                for _ in range(4):
+                    v = np.linspace(low, high, 120)
+                    low, high = _crop(v, nodes(v, z)[0])
+                used, v = z, np.linspace(low, high, 120)
+                mass = nodes(v, z)[0].max(axis=0) + np.log(high - low)
+                z = np.linspace(*_crop(z, mass), size[1])
+                if len(used) == size[1] and np.ptp(z) > 0.9 * np.ptp(used):
+                    break
+            v = np.linspace(low, high, size[0] * (1 if n else 24))
+            log, mu, sigma = nodes(v, used)
+            log = log + np.log((high - low) * (used[1] - used[0]))
+            parts.append(np.stack([log, mu, sigma]).reshape(3, -1))
+        log, mu, sigma = np.concatenate(parts, axis=1)
+        kept = log > log.max() - 32
+        weight = np.exp(log[kept] - log.max())
+        self.weight, self.mu, self.sigma = weight / weight.sum(), mu[kept], sigma[kept]
+
+    def tail(self, x, sign=1):
+        return self._tail(np.log(x) if self.log else x, sign)
+
+    def limit(self, level, sign=1):
+        centre, width = self.weight @ self.mu, self.weight @ self.sigma
+
+        def excess(y):
+            return np.log(self._tail(centre + width * np.sinh(y), sign) / level + 1e-300)
+
+        x = centre + width * np.sinh(brentq(excess, -16, 16, xtol=1e-8))
+        return np.exp(x) if self.log else x
+
+    def _tail(self, y, sign):
+        return self.weight @ ndtr(sign * (self.mu - y) / self.sigma)
+
+
+def _crop(grid, log):
+    kept = log >= log.max(axis=0) - 30
+    cell = grid[1] - grid[0]
+    low = np.where(kept, grid, np.inf).min(axis=0) - cell
+    return low, np.where(kept, grid, -np.inf).max(axis=0) + cell
