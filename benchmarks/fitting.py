@@ -34,9 +34,7 @@ def time():
         for subjects in (200, 200, 800, 3200):
             values = own.simulate(prior, subjects, times=TIMES)
             seconds = timing.seconds(partial(own.fit_prior, values, times=TIMES, **options))
-            print(
-                f"{name}, {values.size:,} readings: {seconds:.1f} s, {seconds / values.size * 1e6:.0f} µs each"
-            )
+            print(f"{name}, {values.size:,} readings: {seconds:.1f} s")
         print("(the first of these includes compiling)")
 
 
@@ -95,6 +93,7 @@ def hdl(path):
 def psa(path):
     table = np.genfromtxt(path, delimiter=",", names=True)
     columns, case = [table[name] for name in ("marker1", "id", "age")], table["status"] == 1
+    cases = len(np.unique(table["id"][case]))
     for name, options in (("paper's model", PAPER), ("wider model", WIDER), ("defaults", {})):
         prior = own.fit_prior(*(column[~case] for column in columns), time_unit="years", **options)
         for alpha in (0.01, 0.001):
@@ -103,7 +102,7 @@ def psa(path):
             ).flagged
             men = len(np.unique(table["id"][flagged & case]))
             print(
-                f"{name} ({prior.fit.model}), α = {alpha}: {men} of {len(np.unique(table['id'][case]))} "
+                f"{name} ({prior.fit.model}), α = {alpha}: {men} of {cases} "
                 f"cases flagged; {flagged[~case].sum()} of {(~case).sum()} control readings"
             )
 

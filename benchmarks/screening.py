@@ -49,7 +49,7 @@ def speed():
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
         print(
-            f"{subjects:,} × {READINGS}: {best:.2f} s, {best / values.size * 1e6:.2f} µs a reading, "
+            f"{subjects:,} × {READINGS}: {best:.2f} s, {best / values.size * 1e6:.2f} µs each, "
             f"{grid * values.size / best:,.0f} times the grid; compiling {compiling:.1f} s; "
             f"peak arrays {peak:,.0f} MB"
         )
@@ -92,9 +92,7 @@ def peer():
     theirs = timing.best_of(lambda: [fit(series) for series in values[:40]], 2) / values[:40].size
     ours = timing.first_and_best(partial(own.screen, values, times=dates, prior=prior), 1)[1]
     ours /= values.size
-    print(
-        f"perri: {theirs * 1e6:,.0f} µs a reading; normal: {ours * 1e6:.1f} µs, {theirs / ours:.0f} times faster"
-    )
+    print(f"perri: {theirs * 1e6:,.0f} µs a reading; normal: {ours * 1e6:.1f} µs")
 
 
 def device():

@@ -70,5 +70,5 @@ print(own.predictive([50, 52], own.Prior.from_cvs(50, 0.1, 0.3)).isf(0.01))
 
 
 def test_help_does_not_import_jax():
-    code = "import sys; from ownrange.cli._app import run; run(['--help']); print('jax' in sys.modules)"
+    code = "import sys, ownrange.cli._app as app; app.run(['--help']); print('jax' in sys.modules)"
     assert python(code).endswith("False\n")

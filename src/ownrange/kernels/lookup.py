@@ -10,6 +10,7 @@ not be interpolated to tolerance is NaN, and so is any lookup that touches it.
 """
 
 import math
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax
@@ -34,24 +35,32 @@ class Grid(NamedTuple):
 
 
 SHAPE = (112, 40, 128)
+MARGIN = 4  # entries at each end of the m axis that only serve interpolation
+CELLS = SHAPE[0] - 1 - 2 * MARGIN
+
+# The limits of very short baselines turn sharply with m, so they split its range among several
+# tables. This is the number of tables for n = 1, 2, ...
+PIECES = (3, 3, 2) + (1,) * 29
+FIRST_TABLE = tuple(accumulate(PIECES, initial=0))
 
 
-def axes(grid: Grid, xp: Any = jnp) -> tuple[Any, Any, Any]:
-    """m, r and x/m - 1 along the three axes."""
-    a, b, c = (grid.start[i] + grid.step[i] * xp.arange(size) for i, size in enumerate(SHAPE))
+def axes(grid: Grid, piece: Any, pieces: Any, xp: Any = jnp) -> tuple[Any, Any, Any]:
+    """m, r and x/m - 1 along the three axes of one table."""
+    a = grid.start[0] + grid.step[0] * (xp.arange(SHAPE[0]) - MARGIN + piece * CELLS) / pieces
+    b, c = (grid.start[i] + grid.step[i] * xp.arange(SHAPE[i]) for i in (1, 2))
     return xp.exp(a), grid.unit * xp.sinh(b), grid.unit * xp.sinh(c)
 
 
 def tabulate(
-    rows: tuple[Array, Array, Array], shared: tuple[Population, Grid, Array]
+    rows: tuple[Array, ...], shared: tuple[Population, Grid, Array]
 ) -> tuple[Array, Array]:
-    """For each n with its nodes in log u: the upper tail's logit, and both limits over m."""
+    """For each table with its nodes in log u: the upper tail's logit, and both limits over m."""
     prior, grid, levels = shared
-    mean, r, excess = axes(grid)
     z = jnp.linspace(-6.5, 7.5, 44)
     log_cv = prior.log_spread + prior.spread_sd * z
 
-    def one(n: Array, log_u: Array, log_cell: Array) -> tuple[Array, Array]:
+    def one(n: Array, piece: Array, pieces: Array, log_u: Array, log_cell: Array) -> Any:
+        mean, r, excess = axes(grid, piece, pieces)
         du, precision = jnp.expm1(log_u)[:, None, None], jnp.exp(-log_cv)
         misfit = (du**2 + ((1 + du) * r[:, None]) ** 2) * precision**2 / 2
         log_weight = n * (log_u[:, None, None] - log_cv - misfit) - z * z / 2  # [u, r, CV]
@@ -131,10 +140,14 @@ def interpolate(
     rows: tuple[Array, Array, Array, Array], shared: tuple[Array, Array, Grid], sides: range
 ) -> tuple[Array, Array]:
     """The upper tail's logit at x, and the limits over m. Rows are n - 1, m, r and x/m - 1."""
-    table, mean, r, excess = rows
+    row, mean, r, excess = rows
     logits, limits, grid = shared
     position = jnp.log(mean), jnp.arcsinh(r / grid.unit), jnp.arcsinh(excess / grid.unit)
     cells = [(p - grid.start[i]) / grid.step[i] for i, p in enumerate(position)]
+    pieces = jnp.array(PIECES, mean.dtype)[row]
+    piece = jnp.clip(jnp.floor(cells[0] * pieces / CELLS), 0, pieces - 1)
+    cells[0] = cells[0] * pieces - piece * CELLS + MARGIN
+    table = jnp.array(FIRST_TABLE, mean.dtype)[row] + piece
     ratios = [_read(limits[side], table, cells[:2], 8) for side in sides]
     return _read(logits, table, cells, 4), jnp.stack(ratios, axis=1) if ratios else mean[:, None]
 

@@ -24,7 +24,7 @@ STATUSES = (
 )
 OK, SAME_DAY, EXCLUDED, CENSORED, MISSING, IMPOSSIBLE, NO_TIME, TOO_FEW, FAILED = range(9)
 
-_CHUNK = 49_000  # rows whose temporary arrays stay in a processor's cache
+_CHUNK = 98_000  # rows whose temporary arrays stay in a processor's cache
 _JUDGED = verdicts.Verdicts._fields[:-1]
 _REAL = ("lower", "upper", "p_value", "score", "normal_score", "sequence_p", "resolution")
 _COLUMNS: dict[str, type] = {"n_previous": int, "flagged": bool} | dict.fromkeys(_REAL, float)

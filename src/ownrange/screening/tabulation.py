@@ -12,16 +12,19 @@ from typing import Any
 import numpy as np
 
 from ownrange.kernels import blocks, lookup
-from ownrange.kernels.lookup import SHAPE, Grid
+from ownrange.kernels.lookup import CELLS, FIRST_TABLE, PIECES, SHAPE, Grid
 from ownrange.kernels.normal import Moments
 from ownrange.kernels.tails import Answer, Query
 from ownrange.screening import quadrature
 from ownrange.screening.priors import Prior
 
-LONGEST = 32  # baseline with a table
+LONGEST = len(PIECES)  # baseline with a table
+_N, _PIECE, _PIECES = np.array(
+    [(n, j, k) for n, k in enumerate(PIECES, 1) for j in range(k)], float
+).T
 _U_NODES = 160
-_FIRST_POINTS = 320
-_CHECKED_MEANS = np.linspace(0, SHAPE[0] - 1, 7).round().astype(int)
+_FIRST_POINTS = 384
+_CHECKED_MEANS = np.linspace(0, SHAPE[0] - 1, 6).round().astype(int)
 _CHECKED_CVS = np.array([3, 8, 15, 24, 32, SHAPE[1] - 1])
 
 
@@ -38,26 +41,31 @@ class Tables:
         excess = -min(1.7, 12 * widest), 30 * widest
         cvs = np.arcsinh(widest / unit) * np.array([-3.5 / (SHAPE[1] - 4.5), 1])
         start, stop = np.array([means, cvs, np.arcsinh(np.array(excess) / unit)]).T
-        self.grid = Grid(start, (stop - start) / (np.array(SHAPE) - 1), unit)
+        self.grid = Grid(start, (stop - start) / [CELLS, SHAPE[1] - 1, SHAPE[2] - 1], unit)
 
         self._lock = threading.Lock()
         self._built = 0
-        self._logits = blocks.aligned_zeros((LONGEST, *SHAPE), np.float32)
-        self._limits = np.zeros((2, LONGEST, *SHAPE[:2]), np.float32)
+        self._logits = blocks.aligned_zeros((len(_N), *SHAPE), np.float32)
+        self._limits = np.zeros((2, len(_N), *SHAPE[:2]), np.float32)
         self.placed: Any = None
         self._tabulate_first(means)
 
     def extend(self, longest: int) -> None:
         with self._lock:
-            n = np.arange(self._built, np.clip(longest, 1, LONGEST)) + 1.0
+            new = slice(self._built, FIRST_TABLE[min(max(longest, 1), LONGEST)])
+            n = _N[new]
             if not n.size:
                 return
             shared = (self.population, self.grid, np.full(2, self.level))
             logits, limits = blocks.run(
-                lookup.tabulate, (n, *self._nodes(n)), shared, block=1, grow=4, dtype=np.float32
+                lookup.tabulate,
+                (n, _PIECE[new], _PIECES[new], *self._nodes(n)),
+                shared,
+                block=1,
+                grow=4,
+                dtype=np.float32,
             )
-            self._check(n, logits, limits)
-            new = slice(self._built, self._built + len(n))
+            self._check(new, logits, limits)
             self._logits[new], self._limits[:, new] = logits, np.moveaxis(limits, -1, 0)
             self.placed = blocks.place((self._logits, tuple(self._limits), self.grid), np.float32)
             self._built = new.stop
@@ -101,7 +109,7 @@ class Tables:
 
     def _tabulate_first(self, means: tuple[float, float]) -> None:
         """With no baseline the table has one axis, log x, and is read linearly."""
-        log_x = np.linspace(means[0] - 0.5, means[1] + 0.5, _FIRST_POINTS)
+        log_x = np.linspace(means[0] - 1.5, means[1] + 0.7, _FIRST_POINTS)
         query = Query(np.exp(np.c_[log_x, log_x]), np.full((_FIRST_POINTS, 2), self.level))
         priors = quadrature.repeated(self.population, (_FIRST_POINTS,))
         answer = quadrature.judge_first(priors, query, range(2))
@@ -127,17 +135,19 @@ class Tables:
         inner = finest / level_off * np.sinh(even)
         return level_off * np.arcsinh(inner), np.log(np.cosh(even) / np.hypot(1, inner))
 
-    def _check(self, n: np.ndarray, logits: np.ndarray, limits: np.ndarray) -> None:
+    def _check(self, new: slice, logits: np.ndarray, limits: np.ndarray) -> None:
         """Blank every block of a table that has a check point in error at one of its corners."""
-        mean, cv, excess = lookup.axes(self.grid, np)
+        n = _N[new]
+        means, cv, excess = lookup.axes(self.grid, _PIECE[new, None], _PIECES[new, None], np)
         lattice = np.meshgrid(np.arange(len(n)), _CHECKED_MEANS, _CHECKED_CVS, indexing="ij")
         k, a, b = (index.ravel() for index in lattice)
         # The outermost usable entry on each side has the least accurate tail.
         usable = np.isfinite(logits[k, a, b]) & (abs(logits[k, a, b]) < 14)
         c = np.c_[SHAPE[2] - 1 - usable[:, ::-1].argmax(axis=1), usable.argmax(axis=1)]
         ratios = limits[k, a, b].astype(float)
-        baseline = Moments(n[k], mean[a], (mean[a] * cv[b]) ** 2)
-        query = Query(mean[a, None] * (1 + excess[c]), np.full((len(k), 2), self.level))
+        mean = means[k, a]
+        baseline = Moments(n[k], mean, (mean * cv[b]) ** 2)
+        query = Query(mean[:, None] * (1 + excess[c]), np.full((len(k), 2), self.level))
         query.points[~usable.any(axis=1)] = np.inf, -np.inf
         priors = quadrature.repeated(self.population, k.shape)
         exact = quadrature.judge("normal-cv", priors, baseline, query, None, range(2))
@@ -145,7 +155,7 @@ class Tables:
         logit = logits[k[:, None], a[:, None], b[:, None], c].astype(float) * [1, -1]
         wrong_tail = abs(exact.tails * (1 + np.exp(-logit)) - 1) > 4 * lookup.LOGIT_TOLERANCE
         allowed = lookup.LIMIT_TOLERANCE * np.maximum(abs(ratios), 0.5)
-        wrong_limit = abs(exact.limits / mean[a, None] - ratios) > allowed
+        wrong_limit = abs(exact.limits / mean[:, None] - ratios) > allowed
         logits[_blocks_around(wrong_tail.any(axis=1).reshape(lattice[0].shape))] = np.nan
         for side in range(2):
             limits[_blocks_around(wrong_limit[:, side].reshape(lattice[0].shape)), side] = np.nan
