@@ -24,11 +24,8 @@ def numbers(values: Any, name: str) -> np.ndarray:
 
 def _arrow_nulls_kept(values: Any) -> Any:
     """NumPy would give a null in Arrow's categorical columns one of the real categories."""
-    return (
-        values.to_pylist()
-        if hasattr(values, "to_pylist") and getattr(values, "null_count", 0)
-        else values
-    )
+    arrow = hasattr(values, "to_pylist") and hasattr(values, "null_count")
+    return values.to_pylist() if arrow and values.null_count else values
 
 
 def missing(array: np.ndarray) -> np.ndarray:
