@@ -2,7 +2,7 @@
 
 python benchmarks/on_device.py [CASES]
 
-The accuracy checks and the screening benchmarks need only JAX, NumPy and SciPy.
+It needs only JAX, NumPy and SciPy.
 """
 
 import timing  # isort: skip
@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PATHS = [str(ROOT / "src"), str(ROOT / "tests")]
 sys.path[:0] = PATHS
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave room for the benchmarks
-BENCHMARKS = ("screening.py",)
+BENCHMARKS = ("screening.py", "bootstrap.py", "roc.py")
 
 
 def accuracy(cases):

@@ -15,7 +15,7 @@ from jax import Array
 from jax.scipy.special import log_ndtr
 
 from ownrange.kernels.normal import Moments
-from ownrange.kernels.population import LOG_ROOT_2PI, Population, once, spread_nodes
+from ownrange.kernels.population import LOG_ROOT_2PI, Population, spread_nodes
 from ownrange.kernels.tails import (
     Answer,
     Mixture,
@@ -54,7 +54,7 @@ def posterior_nodes(
 
     def log_likelihood(z: Array) -> Callable[[Array], Array]:
         log_cv = prior.log_spread + prior.spread_sd * z
-        precision = once(jnp.exp(-log_cv))
+        precision = jnp.exp(-log_cv)
 
         def of_v(v: Array) -> Array:
             u = jnp.exp(-v)
@@ -102,7 +102,7 @@ def posterior_nodes(
         height = peak + jnp.log(width) - z * z / 2
         low, high = _edges(log_density, mode, width, peak, depth + height - height.max())
         v = jnp.linspace(low, high, rule[1], axis=1)
-        cell = once(jnp.log((high - low) / (rule[1] - 1) * (z[1] - z[0])))
+        cell = jnp.log((high - low) / (rule[1] - 1) * (z[1] - z[0]))
         return Nodes(log_likelihood(z[:, None])(v) + cell[:, None], v, z[:, None])
 
     return jax.vmap(component)(prior.mean, prior.sd)
@@ -142,7 +142,7 @@ def _edges(
 
 
 def log_prior(prior: Population, v: Array, z: Array) -> Array:
-    height = once(prior.log_weight - jnp.log(prior.sd) - 2 * LOG_ROOT_2PI)
+    height = prior.log_weight - jnp.log(prior.sd) - 2 * LOG_ROOT_2PI
     height, mean, sd = (a[:, None, None] for a in (height, prior.mean, prior.sd))
     return height - (((v - mean) / sd) ** 2 + z**2) / 2
 
@@ -156,8 +156,8 @@ def judge(
 
     def one(prior: Population, baseline: Moments, bounds: Bounds | None, query: Query) -> Answer:
         nodes = posterior_nodes(prior, baseline, bounds, settings.depth, rule)
-        mu, cv = once((jnp.exp(nodes.v), jnp.exp(prior.log_spread + prior.spread_sd * nodes.z)))
-        log_weight = once(nodes.log_likelihood + log_prior(prior, nodes.v, nodes.z))
+        mu, cv = jnp.exp(nodes.v), jnp.exp(prior.log_spread + prior.spread_sd * nodes.z)
+        log_weight = nodes.log_likelihood + log_prior(prior, nodes.v, nodes.z)
         return answer_mixture(Mixture(log_weight, mu, mu * cv), query, settings)
 
     return jax.vmap(one)(*rows)
@@ -175,20 +175,19 @@ def judge_first(rows: tuple[Population, Query], settings: Settings) -> Answer:
 
     def one(prior: Population, query: Query) -> Answer:
         mean, sd = prior.mean[:, None, None], prior.sd[:, None, None]
-        cv = once(jnp.exp(prior.log_spread + prior.spread_sd * z))
+        cv = jnp.exp(prior.log_spread + prior.spread_sd * z)
         crowding = jnp.minimum(2 * cv / sd, 3.0)
         scale = jnp.exp(prior.mean.min())
 
         def tail(sign: Array, x: Array) -> tuple[Array, Array]:
             focus = jnp.clip((jnp.log(abs(x) * scale + 1e-300) - mean) / sd, -reach, reach)
-            focus = once(focus)
-            low, high = (once(jnp.arcsinh((end - focus) / crowding)) for end in (-reach, reach))
-            grow = once(jnp.exp(low + (high - low) * even))
+            low, high = (jnp.arcsinh((end - focus) / crowding) for end in (-reach, reach))
+            grow = jnp.exp(low + (high - low) * even)
             score = focus + crowding * (grow - 1 / grow) / 2
             cell = crowding * (grow + 1 / grow) * (high - low)
             log_weight = prior.log_weight[:, None, None] - (score**2 + z**2) / 2
             weight = cell * jnp.exp(log_weight.astype(jnp.float32))
-            u = once(scale * jnp.exp(-mean - sd * score))
+            u = scale * jnp.exp(-mean - sd * score)
             beyond, density = normal_tail((sign * (x * u - 1) / cv).astype(jnp.float32))
             total = weight.sum()
             return (weight * beyond).sum() / total, (weight * density * u / cv).sum() / total

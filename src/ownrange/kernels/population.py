@@ -12,9 +12,6 @@ LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 FAR = 2.5
 _ZOOM_POINTS = 16
 
-# The identity. It stops XLA from recomputing its argument at every node that it broadcasts to.
-once = jax.lax.optimization_barrier
-
 
 class Population(NamedTuple):
     """One subject's prior. Each field gains leading axes when priors differ by row.
