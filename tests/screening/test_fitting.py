@@ -117,6 +117,18 @@ def test_a_fit_to_censored_readings_stays_near_the_truth(truth):
     )
 
 
+def test_a_group_that_is_always_censored_does_not_widen_the_limits():
+    values = own.simulate(TE, 500, 10, seed=5)
+    bound = np.quantile(values, 0.2)
+    censored = -(values < bound).astype(int)
+    prior = own.fit_prior(
+        np.maximum(values, bound), censored=censored, family="normal-cv", components=2
+    )
+    for history in ([], [1.0, 1.2, 0.9]):
+        fitted, true = (own.predictive(history, p).isf(0.001) for p in (prior, TE))
+        assert fitted == pytest.approx(true, rel=0.2)
+
+
 def test_a_small_cohort_does_not_flag_new_people_far_above_alpha():
     new = own.simulate(PLAIN, 1000, 4, seed=99)
     priors = [

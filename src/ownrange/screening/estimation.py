@@ -46,6 +46,10 @@ def structure_for(
 
 def first_guess(structure: Structure, readings: Readings) -> np.ndarray:
     value = on_scale(readings, logs=structure.family != "normal")
+    if structure.components > 1:
+        # A group that is always censored lies well past the bound. Started on the bound, its
+        # component would spread over everyone instead, and widen the other side's limits.
+        value = value + 2 * structure.scale * readings.censored
     first = segments.starts(readings.subject)
     group = np.cumsum(first) - 1
     mixture = fit_mixture(
