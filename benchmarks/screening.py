@@ -38,20 +38,20 @@ def grid_seconds():
 
 
 def speed():
-    grid = grid_seconds()
-    print(f"paper's grid: {grid * 1e6:,.0f} µs a reading")
     for subjects in (10_000, 100_000):
         values = own.simulate("te-male", subjects, READINGS)
         work = partial(from_scratch, values, prior="te-male")
-        compiling, best = timing.first_and_best(work, repeats=2)
+        first = timing.seconds(work)
+        # Taking turns lets both meet the machine's quiet moments.
+        grid, best = np.min([(grid_seconds(), timing.seconds(work)) for _ in range(3)], axis=0)
         tracemalloc.start()
         work()
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
         print(
             f"{subjects:,} × {READINGS}: {best:.2f} s, {best / values.size * 1e6:.2f} µs each, "
-            f"{grid * values.size / best:,.0f} times the grid; compiling {compiling:.1f} s; "
-            f"peak arrays {peak:,.0f} MB"
+            f"{grid * values.size / best:,.0f} times the grid at {grid * 1e6:,.0f} µs; "
+            f"compiling {max(first - best, 0):.1f} s; peak arrays {peak:,.0f} MB"
         )
 
 
@@ -99,7 +99,7 @@ def device():
     values = own.simulate("te-male", 16_384 * blocks.growth(), READINGS)
     tables = tables_for(own.load_prior("te-male"), 0.001)
     tables.extend(READINGS)
-    n = np.random.default_rng(0).integers(1, READINGS, len(values))
+    n = np.sort(np.random.default_rng(0).integers(1, READINGS, len(values)))  # as `screen` does
     history = np.where(np.arange(READINGS) < n[:, None], values, np.nan)
     mean, sd = np.nanmean(history, axis=1), np.nanstd(history, axis=1)
     rows = blocks.place((n - 1, mean, sd / mean, values[:, -1] / mean - 1), np.float32)

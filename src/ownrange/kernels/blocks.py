@@ -136,7 +136,10 @@ def _compile(
             out_specs=by_row,
             check_vma=False,
         )
-    jitted, name = jax.jit(bound), f"{kernel.__module__} {kernel!r}".split(" at 0x")[0]
+    # XLA leaves half of an AVX-512 register unused unless it is asked. Other processors ignore this.
+    options = {"xla_cpu_prefer_vector_width": 512} if devices[0].platform == "cpu" else None
+    jitted = jax.jit(bound, compiler_options=options)
+    name = f"{kernel.__module__} {kernel!r}".split(" at 0x")[0]
     # Only the package's own kernels with plain settings are the same in every process.
     plain = name.startswith(__package__) and "<locals>" not in name and "<" not in repr(static)
     # A kernel that came out of JAX's own cache does not survive being stored again.

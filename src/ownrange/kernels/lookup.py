@@ -10,6 +10,7 @@ not be interpolated to tolerance is NaN, and so is any lookup that touches it.
 """
 
 import math
+from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -24,14 +25,21 @@ from ownrange.kernels.tails import normal_tail
 LOGIT_TOLERANCE = 1e-3  # for each axis; an error in the logit is a relative error in p
 LIMIT_TOLERANCE = 2.5e-5  # likewise, relative to the limit
 LARGEST_LOGIT = 18.0
+_SMALLEST_TOTAL = 1e-18  # below it, the terms that float32 drops could matter in a tail
 
 
 class Grid(NamedTuple):
-    """A table's axes are even in log m, in asinh(r / unit) and in asinh((x/m - 1) / unit)."""
+    """A table's axes are even in log m, in asinh(r / unit) and in asinh((x/m - 1) / unit).
+
+    With a last axis on each field, it holds the grids of n = 1, 2, ...
+    """
 
     start: Any  # [3]
     step: Any  # [3]
     unit: Any
+
+    def take(self, index: Any) -> "Grid":
+        return Grid(*(field[..., index] for field in self))
 
 
 SHAPE = (112, 40, 128)
@@ -44,23 +52,19 @@ PIECES = (3, 3, 2) + (1,) * 29
 FIRST_TABLE = tuple(accumulate(PIECES, initial=0))
 
 
-def axes(grid: Grid, piece: Any, pieces: Any, xp: Any = jnp) -> tuple[Any, Any, Any]:
-    """m, r and x/m - 1 along the three axes of one table."""
-    a = grid.start[0] + grid.step[0] * (xp.arange(SHAPE[0]) - MARGIN + piece * CELLS) / pieces
-    b, c = (grid.start[i] + grid.step[i] * xp.arange(SHAPE[i]) for i in (1, 2))
-    return xp.exp(a), grid.unit * xp.sinh(b), grid.unit * xp.sinh(c)
-
-
 def tabulate(
     rows: tuple[Array, ...], shared: tuple[Population, Grid, Array]
 ) -> tuple[Array, Array]:
-    """For each table with its nodes in log u: the upper tail's logit, and both limits over m."""
-    prior, grid, levels = shared
-    z = jnp.linspace(-6.5, 7.5, 44)
+    """The upper tail's logit, and both limits over m.
+
+    A row is a table: its n, its axes m, r and x/m - 1, and its nodes in log u with their cells.
+    """
+    prior, grids, levels = shared
+    z = jnp.linspace(-6.5, 7.5, 44, dtype=jnp.float32)
     log_cv = prior.log_spread + prior.spread_sd * z
 
-    def one(n: Array, piece: Array, pieces: Array, log_u: Array, log_cell: Array) -> Any:
-        mean, r, excess = axes(grid, piece, pieces)
+    def one(n: Array, mean: Array, r: Array, excess: Array, log_u: Array, log_cell: Array) -> Any:
+        grid = grids.take(n.astype(jnp.int32) - 1)
         du, precision = jnp.expm1(log_u)[:, None, None], jnp.exp(-log_cv)
         misfit = (du**2 + ((1 + du) * r[:, None]) ** 2) * precision**2 / 2
         log_weight = n * (log_u[:, None, None] - log_cv - misfit) - z * z / 2  # [u, r, CV]
@@ -77,22 +81,23 @@ def tabulate(
 
         tail = (set_point @ beyond.reshape(len(log_u), -1)).reshape(SHAPE)
         total = (set_point @ weight.sum(axis=2))[..., None]
+        total = jnp.where(total > _SMALLEST_TOTAL, total, jnp.nan)
         logit = outward * jnp.log(tail / (total - tail))
         target = jnp.log(levels / (1 - levels)) * jnp.array([1.0, -1.0], levels.dtype)
         limits = jax.vmap(lambda t: _invert(logit, t, grid), out_axes=-1)(target)
-        smooth = _smooth(logit, LOGIT_TOLERANCE, order=4, dimensions=3)
+        smooth = _roughness(logit, order=4) < LOGIT_TOLERANCE
         return jnp.where(smooth & (abs(logit) < LARGEST_LOGIT), logit, jnp.nan), limits
 
     return jax.vmap(one)(*rows)
 
 
 def _flushed_exp(x: Array) -> Array:
-    return jnp.where(x > -70, jnp.exp(x), 0).astype(jnp.float32)
+    return jnp.where(x > -70, jnp.exp(x), 0)
 
 
 def _invert(logit: Array, target: Array, grid: Grid) -> Array:
     """x/m where the logit crosses `target`, by a quintic through the six nearest entries."""
-    last_above = (logit > target).sum(axis=-1) - 1
+    last_above = jnp.where(logit > target, jnp.ones_like(logit), 0).sum(axis=-1).astype(int) - 1
     first = jnp.clip(last_above - 2, 0, SHAPE[2] - 7)
     near = jnp.take_along_axis(logit, first[..., None] + jnp.arange(7), axis=-1)
     slope = near[..., 3] - near[..., 2]
@@ -107,24 +112,28 @@ def _invert(logit: Array, target: Array, grid: Grid) -> Array:
     allowed = LIMIT_TOLERANCE * jnp.maximum(abs(ratio), 0.5)
     error = _ERROR[6] * abs(jnp.diff(near, 6)[..., 0] / slope) * grid.step[2]
     good = (first == last_above - 2) & (error * grid.unit * jnp.cosh(c) < allowed)
-    return jnp.where(good & _smooth(ratio, allowed, order=8, dimensions=2), ratio, jnp.nan)
+    return jnp.where(good & (_roughness(ratio, order=8) < allowed), ratio, jnp.nan)
 
 
 # The error of central interpolation through this many points, per unit of that difference.
 _ERROR = {4: 3 / 128, 6: 5 / 1024, 8: 35 / 32768}
 
 
-def _smooth(table: Array, tolerance: Array | float, order: int, dimensions: int) -> Array:
-    good = jnp.isfinite(table)
-    for axis in range(dimensions):
-        size = table.shape[axis] - order
+def _roughness(table: Array, order: int) -> Array:
+    """The error of interpolating around each entry, on the worst axis.
+
+    An entry near an edge takes the figure of the nearest one that has enough neighbours.
+    """
+    errors = []
+    for axis, length in enumerate(table.shape):
+        size = length - order
         difference = sum(
             (-1) ** k * math.comb(order, k) * jax.lax.slice_in_dim(table, k, k + size, axis=axis)
             for k in range(order + 1)
         )
         margin = [(order // 2,) * 2 if i == axis else (0, 0) for i in range(table.ndim)]
-        good &= _ERROR[order] * abs(jnp.pad(difference, margin, mode="edge")) < tolerance
-    return good
+        errors.append(abs(jnp.pad(difference, margin, mode="edge")))
+    return _ERROR[order] * reduce(jnp.maximum, errors)
 
 
 def _lagrange(t: Array, points: int) -> list[Array]:
@@ -141,7 +150,9 @@ def interpolate(
 ) -> tuple[Array, Array]:
     """The upper tail's logit at x, and the limits over m. Rows are n - 1, m, r and x/m - 1."""
     row, mean, r, excess = rows
-    logits, limits, grid = shared
+    logits, limits, grids = shared
+    row = row.astype(jnp.int32)
+    grid = grids.take(row)
     position = jnp.log(mean), jnp.arcsinh(r / grid.unit), jnp.arcsinh(excess / grid.unit)
     cells = [(p - grid.start[i]) / grid.step[i] for i, p in enumerate(position)]
     pieces = jnp.array(PIECES, mean.dtype)[row]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import log_ndtr
 
@@ -101,8 +102,9 @@ def posterior_nodes(
         peak = log_density(mode)
         height = peak + jnp.log(width) - z * z / 2
         low, high = _edges(log_density, mode, width, peak, depth + height - height.max())
-        v = jnp.linspace(low, high, rule[1], axis=1)
-        cell = jnp.log((high - low) / (rule[1] - 1) * (z[1] - z[0]))
+        step = (high - low) / (rule[1] - 1)
+        v = low[:, None] + step[:, None] * np.arange(float(rule[1]))
+        cell = jnp.log(step * (z[1] - z[0]))
         return Nodes(log_likelihood(z[:, None])(v) + cell[:, None], v, z[:, None])
 
     return jax.vmap(component)(prior.mean, prior.sd)
@@ -156,7 +158,7 @@ def judge(
 
     def one(prior: Population, baseline: Moments, bounds: Bounds | None, query: Query) -> Answer:
         nodes = posterior_nodes(prior, baseline, bounds, settings.depth, rule)
-        mu, cv = jnp.exp(nodes.v), jnp.exp(prior.log_spread + prior.spread_sd * nodes.z)
+        mu, cv = 1 / jnp.exp(-nodes.v), jnp.exp(prior.log_spread + prior.spread_sd * nodes.z)
         log_weight = nodes.log_likelihood + log_prior(prior, nodes.v, nodes.z)
         return answer_mixture(Mixture(log_weight, mu, mu * cv), query, settings)
 

@@ -62,8 +62,12 @@ def normal_tail(z: Array) -> tuple[Array, Array]:
 
 def answer_mixture(mixture: Mixture, query: Query, settings: Settings) -> Answer:
     """Measured from its heaviest member, a mixture loses nothing in float32."""
-    log_weight, mean, sd = (a.ravel() for a in jnp.broadcast_arrays(*mixture))
-    heaviest = jnp.argmax(log_weight)
+    log_weight, mean, sd = jnp.broadcast_arrays(*mixture)
+    # On a CPU, argmax is far slower than max, so it searches one axis at a time.
+    heaviest: tuple[Array, ...] = ()
+    for _ in log_weight.shape:
+        rest = log_weight[heaviest]
+        heaviest += (rest.max(axis=range(1, rest.ndim)).argmax(),)
     centre, scale = mean[heaviest], sd[heaviest]
     weight = jnp.exp((log_weight - log_weight[heaviest]).astype(jnp.float32))
     offset = jnp.clip((mean - centre) / scale, -1e15, 1e15).astype(jnp.float32)

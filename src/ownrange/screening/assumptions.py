@@ -87,7 +87,7 @@ def _too_few(used: int) -> Check:
 def _centred(value: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each subject's count, the deviations scaled to a unit sum of squares, and who varies."""
     n = np.bincount(group)
-    shifted = value - value[segments.start_index(segments.starts(group))]
+    shifted = value - segments.at_start(value, segments.starts(group))
     deviation = shifted - (np.bincount(group, shifted) / n)[group]
     squares = np.bincount(group, deviation**2)
     return n, deviation / np.sqrt(np.where(squares > 0, squares, 1))[group], squares > 0
@@ -117,7 +117,8 @@ def _serial_ranks(value: np.ndarray, group: np.ndarray) -> Check:
     key = stats.rankdata(value, "dense") + group * (len(value) + 1)
     n, x, varies = _centred(stats.rankdata(key), group)
     first = segments.starts(group)
-    following = np.where(np.roll(first, -1), segments.start_index(first), np.arange(len(x)) + 1)
+    index = np.arange(len(x))
+    following = np.where(np.roll(first, -1), segments.at_start(index, first), index + 1)
     r, fourth = np.bincount(group, x * x[following]), np.bincount(group, x**4)
     r, fourth, n = (a[varies & (n >= 5)] for a in (r, fourth, n - 1.0))
     variance = (1 - fourth) / n + (1 - 2 * fourth) / (n * (n - 1)) - 1 / n**2

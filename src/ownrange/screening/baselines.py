@@ -45,7 +45,7 @@ class Baselines:
         Eight readings of 0.1 do not show a variance of zero when the step is 0.1.
         """
         subject, exact = self.readings.subject, self.readings.censored == 0
-        origin = self.value[segments.start_index(segments.starts(subject))]
+        origin = segments.at_start(self.value, segments.starts(subject))
         centred = (self.value - origin) * exact
         sums = segments.running_sums(subject, centred, centred**2, self.rounding)
         n = self.n if exact.all() else self._count(exact)

@@ -65,7 +65,7 @@ class Readings(NamedTuple):
         """How many of the subject's `baseline` readings lie on earlier days."""
         before = segments.count_before(baseline, self.subject)
         first = self.day_starts()
-        return before if first.all() else before[segments.start_index(first)]
+        return before if first.all() else segments.at_start(before, first)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def judge(
     censored = np.zeros(size, bool) if bounds is None else bounds.count[:, 0] > 0
     long, first = (baseline.n >= LONG_FROM) & ~censored, (baseline.n == 0) & ~censored
     for chosen, rule, its_bounds, block in (
-        (~long & ~first & ~censored, SHORT_RULE, None, 32),
+        (~long & ~first & ~censored, SHORT_RULE, None, 16),
         (long, LONG_RULE, None, 32),
         (censored, CENSORED_RULE, bounds, 32),
     ):

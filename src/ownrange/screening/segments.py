@@ -12,20 +12,22 @@ def starts(group: np.ndarray) -> np.ndarray:
     return first
 
 
-def start_index(first: np.ndarray) -> np.ndarray:
-    """For each row, the index of its group's first row."""
-    return np.maximum.accumulate(np.where(first, np.arange(len(first)), 0))
+def at_start(column: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """For each row, the entry of `column` in its group's `first` row."""
+    begin = np.flatnonzero(first)
+    return np.repeat(column[begin], np.diff(begin, append=len(first)))
 
 
 def positions(group: np.ndarray) -> np.ndarray:
     """How many rows of its group come before each row."""
-    return np.arange(len(group)) - start_index(starts(group))
+    index = np.arange(len(group))
+    return index - at_start(index, starts(group))
 
 
 def count_before(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
     """How many chosen rows of its group come before each row."""
-    before = np.cumsum(chosen) - chosen
-    return before - before[start_index(starts(group))]
+    before = np.arange(len(group)) if chosen.all() else np.cumsum(chosen) - chosen
+    return before - at_start(before, starts(group))
 
 
 def anywhere(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:

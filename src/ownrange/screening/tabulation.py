@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ownrange.kernels import blocks, lookup
-from ownrange.kernels.lookup import CELLS, FIRST_TABLE, PIECES, SHAPE, Grid
+from ownrange.kernels.lookup import CELLS, FIRST_TABLE, MARGIN, PIECES, SHAPE, Grid
 from ownrange.kernels.normal import Moments
 from ownrange.kernels.tails import Answer, Query
 from ownrange.screening import quadrature
@@ -25,7 +25,7 @@ _N, _PIECE, _PIECES = np.array(
 _U_NODES = 160
 _FIRST_POINTS = 384
 _CHECKED_MEANS = np.linspace(0, SHAPE[0] - 1, 6).round().astype(int)
-_CHECKED_CVS = np.array([3, 8, 15, 24, 32, SHAPE[1] - 1])
+_CHECKED_CVS = np.array([3, 5, 8, 15, 24, 32, SHAPE[1] - 1])
 
 
 class Tables:
@@ -36,12 +36,7 @@ class Tables:
         self.level = level
         reach = 4.1 * np.hypot(population.sd, prior.within / 2)
         means = (population.mean - reach).min(), (population.mean + reach).max()
-        unit = 0.35 * prior.within / max(prior.within_gsd / 1.5, 1)
-        widest = prior.within * prior.within_gsd**3.5 * 1.5
-        excess = -min(1.7, 12 * widest), 30 * widest
-        cvs = np.arcsinh(widest / unit) * np.array([-3.5 / (SHAPE[1] - 4.5), 1])
-        start, stop = np.array([means, cvs, np.arcsinh(np.array(excess) / unit)]).T
-        self.grid = Grid(start, (stop - start) / [CELLS, SHAPE[1] - 1, SHAPE[2] - 1], unit)
+        self.grid = _grids(prior, means)
 
         self._lock = threading.Lock()
         self._built = 0
@@ -59,7 +54,7 @@ class Tables:
             shared = (self.population, self.grid, np.full(2, self.level))
             logits, limits = blocks.run(
                 lookup.tabulate,
-                (n, _PIECE[new], _PIECES[new], *self._nodes(n)),
+                (n, *self._axes(new), *self._nodes(n)),
                 shared,
                 block=1,
                 grow=4,
@@ -75,19 +70,23 @@ class Tables:
     ) -> tuple[Answer, np.ndarray]:
         """Answers without the density, and which rows the tables could not serve."""
         n, mean = baseline.n, np.maximum(baseline.mean, 1e-30)
-        table = np.clip(n - 1, 0, LONGEST - 1).astype(np.int32)
-        rows = (table, mean, np.sqrt(baseline.variance) / mean)
+        table = np.clip(n - 1, 0, LONGEST - 1).astype(np.int8)
+        order = np.argsort(table, kind="stable")  # one table at a time stays in the cache
+        back = np.empty_like(order)
+        back[order] = np.arange(len(n))
+        rows = [a[order] for a in (table, mean, np.sqrt(baseline.variance) / mean)]
         first = np.flatnonzero(n == 0)
 
         def read(x: np.ndarray, wanted: range) -> tuple[np.ndarray, np.ndarray]:
             logit, ratios = blocks.run(
                 lookup.interpolate,
-                (*rows, x / mean - 1),
+                (*rows, (x / mean - 1)[order]),
                 self.placed,
                 block=16_384,
                 dtype=np.float32,
                 sides=wanted,
             )
+            logit, ratios = logit[back], ratios.take(back, axis=0)
             logit[first] = np.interp(
                 np.log(np.maximum(x[first], 1e-300)), *self._first, np.nan, np.nan
             )
@@ -119,6 +118,13 @@ class Tables:
         self._first = log_x, np.where(error < lookup.LOGIT_TOLERANCE, logit, np.nan)
         self._first_limits = answer.limits[0]
 
+    def _axes(self, new: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """m, r and x/m - 1 along the three axes of each of these tables."""
+        start, step, unit = self.grid.take(_N[new, None].astype(int) - 1)
+        cells = (np.arange(SHAPE[0]) - MARGIN + _PIECE[new, None] * CELLS) / _PIECES[new, None]
+        b, c = (start[i] + step[i] * np.arange(SHAPE[i]) for i in (1, 2))
+        return np.exp(start[0] + step[0] * cells), unit * np.sinh(b), unit * np.sinh(c)
+
     def _nodes(self, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Nodes in log u, and their cells.
 
@@ -128,7 +134,7 @@ class Tables:
         prior = self.population
         finest = np.exp(prior.log_spread - 2.5 * prior.spread_sd) * 4 / np.sqrt(n[:, None] + 2)
         level_off = np.maximum(min(1.2, 5 * prior.sd.min()), finest)
-        span = self.grid.step[0] * SHAPE[0]
+        span = self.grid.step[0, 0] * SHAPE[0]
         ends = np.array([-min(span, 7.0), min(span, 2.5)])
         low, high = np.arcsinh(np.sinh(np.clip(ends / level_off, -30, 30)) * level_off / finest).T
         even = np.linspace(low, high, _U_NODES, axis=1)
@@ -138,7 +144,7 @@ class Tables:
     def _check(self, new: slice, logits: np.ndarray, limits: np.ndarray) -> None:
         """Blank every block of a table that has a check point in error at one of its corners."""
         n = _N[new]
-        means, cv, excess = lookup.axes(self.grid, _PIECE[new, None], _PIECES[new, None], np)
+        means, cv, excess = self._axes(new)
         lattice = np.meshgrid(np.arange(len(n)), _CHECKED_MEANS, _CHECKED_CVS, indexing="ij")
         k, a, b = (index.ravel() for index in lattice)
         # The outermost usable entry on each side has the least accurate tail.
@@ -146,8 +152,8 @@ class Tables:
         c = np.c_[SHAPE[2] - 1 - usable[:, ::-1].argmax(axis=1), usable.argmax(axis=1)]
         ratios = limits[k, a, b].astype(float)
         mean = means[k, a]
-        baseline = Moments(n[k], mean, (mean * cv[b]) ** 2)
-        query = Query(mean[:, None] * (1 + excess[c]), np.full((len(k), 2), self.level))
+        baseline = Moments(n[k], mean, (mean * cv[k, b]) ** 2)
+        query = Query(mean[:, None] * (1 + excess[k[:, None], c]), np.full((len(k), 2), self.level))
         query.points[~usable.any(axis=1)] = np.inf, -np.inf
         priors = quadrature.repeated(self.population, k.shape)
         exact = quadrature.judge("normal-cv", priors, baseline, query, None, range(2))
@@ -159,6 +165,23 @@ class Tables:
         logits[_blocks_around(wrong_tail.any(axis=1).reshape(lattice[0].shape))] = np.nan
         for side in range(2):
             limits[_blocks_around(wrong_limit[:, side].reshape(lattice[0].shape)), side] = np.nan
+
+
+def _grids(prior: Prior, means: tuple[float, float]) -> Grid:
+    """A long baseline can show a tight CV, so its axes crowd around 0.
+
+    A short one cannot. It needs its entries further out, where the ridge sets its limits.
+    """
+    n = np.arange(1.0, LONGEST + 1)
+    unit = (0.3 + 12 / (n**2 + 2)) * prior.within / max(prior.within_gsd / 1.5, 1)
+    widest = prior.within * prior.within_gsd**3.5 * 1.5
+    ends = (
+        np.outer(means, np.ones(LONGEST)),
+        np.outer([-3.5 / (SHAPE[1] - 4.5), 1], np.arcsinh(widest / unit)),
+        np.arcsinh([-min(1.7, 12 * widest) / unit, (5 + 150 / n**2) * widest / unit]),
+    )
+    start, stop = np.swapaxes(ends, 0, 1)
+    return Grid(start, (stop - start) / np.c_[[CELLS, SHAPE[1] - 1, SHAPE[2] - 1]], unit)
 
 
 def _blocks_around(wrong: np.ndarray) -> np.ndarray:

@@ -103,8 +103,8 @@ def without_flagged(
         out = found
         if attempt & (attempt - 1) == 0:
             # Now and then guess that the last sure limits stay in force, as after a lasting step.
-            sure = segments.start_index(~stale)
-            beyond = outside(readings, verdicts.lower[sure], verdicts.upper[sure])
+            sure = (segments.at_start(limit, ~stale) for limit in (verdicts.lower, verdicts.upper))
+            beyond = outside(readings, *sure)
             out = np.where(stale, beyond | forced, found)
         rows = np.flatnonzero(segments.anywhere(stale, subject))
         again = decide(judge, readings.take(rows), (joining & ~out)[rows], alpha, side, stale[rows])
@@ -129,16 +129,13 @@ def sequence_p(score: np.ndarray, readings: Readings, baseline: np.ndarray) -> n
     """χ² test of each squared score plus those of the last baseline readings of earlier days."""
     baseline = baseline & ~np.isnan(score)
     n = readings.previous(baseline)
-    end = np.cumsum(baseline) - baseline - segments.count_before(baseline, readings.subject) + n
-    earlier = np.append(score[baseline] ** 2, 0.0)
-    half = score**2
-    for back in range(1, SEQUENCE + 1):
-        half += earlier[np.where(n >= back, end - back, -1)]
-    half /= 2
-    # The χ² tail in closed form, for 1 to 5 degrees of freedom.
-    freedom = np.minimum(n, SEQUENCE) + 1
+    squares, subject = score[baseline] ** 2, readings.subject[baseline]
+    window = np.append(squares, 0.0)  # the sum up to each baseline reading, and 0 for none
+    for back in range(1, SEQUENCE):
+        window[back:-1] += squares[:-back] * (subject[back:] == subject[:-back])
+    begin = segments.at_start(np.cumsum(baseline) - baseline, segments.starts(readings.subject))
+    half = (score**2 + window[np.where(n > 0, begin + n - 1, -1)]) / 2
+    # The χ² tail in closed form, for min(n, 4) + 1 degrees of freedom.
     root, fall = np.sqrt(half), np.exp(-half)
-    odd = erfc(root) + fall * root * 2 / np.sqrt(np.pi) * (
-        (freedom > 1) + (freedom > 3) * half / 1.5
-    )
-    return np.minimum(np.where(freedom & 1, odd, fall * (1 + (freedom > 2) * half)), 1.0)
+    odd = erfc(root) + fall * root * (2 / np.sqrt(np.pi)) * ((n > 0) + (n > 2) * half / 1.5)
+    return np.minimum(np.where((n == 1) | (n == 3), fall * (1 + (n == 3) * half), odd), 1.0)
