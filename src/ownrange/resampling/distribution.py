@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import isqrt
 
 import numpy as np
 
@@ -92,10 +91,10 @@ def _pick(array: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _search(ordered: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
-    """How many entries of each sorted row lie below its limit: first by strides, then in one."""
-    length, limits = ordered.shape[1], np.reshape(limit, (-1, 1))
-    stride = isqrt(length)
-    start = stride * (ordered[:, stride - 1 :: stride] < limits).sum(axis=1)
-    columns = np.minimum(start[:, None] + np.arange(stride), length - 1)
-    window = ordered[np.arange(len(ordered))[:, None], columns]
-    return np.minimum(start + (window < limits).sum(axis=1), length)
+    """How many entries of each sorted row lie below its limit, by bisecting all rows at once."""
+    rows, left = np.arange(len(ordered)), ordered.shape[1]
+    start = np.zeros_like(rows)
+    while left > 1:
+        start += (ordered[rows, start + left // 2] < limit) * (left // 2)
+        left -= left // 2
+    return start + (ordered[rows, start] < limit)
