@@ -75,6 +75,8 @@ def test_dates_are_found_by_content_and_joined_to_a_clock(load):
     (readings,) = load("id,date,time,value\na,2024-01-02,9:30,1\na,2024-01-02,,1\n")
     assert readings.times[0] == np.datetime64("2024-01-02T09:30")
     assert readings.times[1] == np.datetime64("2024-01-02")
+    for text in ("id,Datum,value\na,20240102,1\n", "id,taken,time,value\na,2024-01-02,0:00,1\n"):
+        assert load(text)[0].times[0] == np.datetime64("2024-01-02")
 
 
 def test_a_spreadsheets_serial_numbers_are_dates(load):
@@ -103,6 +105,9 @@ def test_one_person_needs_no_subject_column(load):
         ("id,value\na,high\n", "is not a number"),
         ("id,marker,value\na,ALT,1\na,,2\n", "row 3, column 'marker'"),
         ("id,taken,sent,value\na,2024-01-01,2024-01-02,1\n", "--time"),
+        ("id,taken,time,value\na,2024-01-01,0800,1\n", "'time', 'taken'.*--time"),
+        ("id,year,month,day,value\na,2024,1,31,1\n", "'day', 'month'.*--time"),
+        ("id,date,value\na,010324,1\na,150124,1\n", "'010324' is not a date"),
     ],
 )
 def test_what_cannot_be_decided_is_refused(load, text, message):

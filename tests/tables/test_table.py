@@ -207,6 +207,27 @@ def test_a_date_that_does_not_fit_is_named(tmp_path, bad):
         column(tmp_path, ["30/01/2024", "31/01/2024", bad], "times")
 
 
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [(["20110315", "20100620"], "2011-03-15"), (["01032024", "15012024"], "2024-03-01")],
+)
+def test_dates_in_bare_digits(tmp_path, cells, first):
+    assert column(tmp_path, cells, "times")[0] == np.datetime64(first)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["24/01/05", "24/02/03", "23/12/20"], "more than one date"),
+        (["15/03/24", "31/04/24"], "'31/04/24' is not a date"),
+        (["01.2024", "12.2023"], "is not a date"),
+    ],
+)
+def test_dates_are_not_put_in_a_guessed_order(tmp_path, cells, message):
+    with pytest.raises(ValueError, match=message):
+        column(tmp_path, cells, "times")
+
+
 def test_a_matrix_holds_the_columns_in_any_spelling(tmp_path):
     (tmp_path / "data.csv").write_text('a,b,c\n1,"2,5",x\nNA,4,y\n')
     with open_table(tmp_path / "data.csv") as table:

@@ -17,6 +17,7 @@ CLOCK = (
     r"(?i)(?:^|[\sT,:_]+|\sat\s)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?[\s\pZ]*(?:([ap])\.?m\.?)?"
     r"\s*(Z|UTC|GMT)?\s*(?:([-+]\d\d):?(\d\d)?)?$"
 )
+YEAR_FIRST = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
 
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _MOST_DAYS = 200_000  # over five centuries
@@ -73,7 +74,7 @@ def read_day(spelling: str, order: str) -> datetime.date | None:
     """The day, if the text names one. A month's name or a leading year overrides `order`."""
     text = _ORDINAL.sub("", _WEEKDAY.sub("", spelling.lower()))
     if re.fullmatch(r"\d{8}", text):
-        cuts = (4, 6) if order == "ymd" else (2, 4)
+        cuts = (4, 6) if re.match(YEAR_FIRST, text) else (2, 4)
         text = f"{text[: cuts[0]]} {text[cuts[0] : cuts[1]]} {text[cuts[1] :]}"
     parts = re.findall(r"\d+|[^\W\d_]+", text)
     if len(parts) != 3:
@@ -88,9 +89,10 @@ def read_day(spelling: str, order: str) -> datetime.date | None:
     named = [n for n, name in enumerate(_MONTHS, 1) if len(month) > 2 and name.startswith(month)]
     try:
         full_year = int(year) if len(year) == 4 else datetime.datetime.strptime(year, "%y").year
-        return datetime.date(full_year, named[0] if named else int(month), int(day))
+        date = datetime.date(full_year, named[0] if named else int(month), int(day))
     except (ValueError, OverflowError):
         return None
+    return date if 1800 < full_year < 2200 else None
 
 
 def _best_readings(spellings: list[str], order: str | None) -> list[list[datetime.date | None]]:
@@ -99,13 +101,21 @@ def _best_readings(spellings: list[str], order: str | None) -> list[list[datetim
         o: [read_day(text, o) for text in spellings] for o in ([order] if order else ORDERS)
     }
     failures = {o: days.count(None) for o, days in readings.items()}
-    best = [o for o in readings if failures[o] == min(failures.values())]
-    # By custom, points mean day first, and a two-digit year leads only with hyphens.
-    if "dmy" in best and all("." in text for text in spellings):
+    if order is None:
+        # A two-digit year rarely leads, and taking days for years scatters dates over decades.
+        usual = min(("dmy", "mdy"), key=failures.__getitem__)
+        customary = failures["ymd"] == failures[usual] and any("-" in text for text in spellings)
+        if not customary and _span(readings["ymd"]) >= _span(readings[usual]):
+            del failures["ymd"]
+    best = [o for o in failures if failures[o] == min(failures.values())]
+    if "dmy" in best and all("." in text for text in spellings):  # points mean day first
         best = ["dmy"]
-    if len(best) > 1 and not any("-" in text for text in spellings):
-        best = [o for o in best if o != "ymd"]
     return [list(days) for days in dict.fromkeys(tuple(readings[o]) for o in best)]
+
+
+def _span(days: list[datetime.date | None]) -> datetime.timedelta:
+    known = [day for day in days if day]
+    return max(known) - min(known) if known else datetime.timedelta.max
 
 
 def _seconds_into_day(space: Workspace, text: str) -> str:

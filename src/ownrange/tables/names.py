@@ -46,6 +46,11 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_./-]+", "", plain) or plain
 
 
+def names_dates(header: str) -> bool:
+    """Whether a header has `date` in it, as in `Sample date` or `Datum`."""
+    return re.search("date|datum", fold(header)) is not None
+
+
 def split_unit(header: str) -> tuple[str, str]:
     """`HGB (g/dL)` as `HGB` and `g/dL`. Brackets that hold no unit give an empty one."""
     found = _BRACKETS.fullmatch(header)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ownrange.tables.dates import CLOCK, ORDERS, read_day
-from ownrange.tables.names import UNIT_OF, USUAL, fold, listed, quoted
+from ownrange.tables.names import UNIT_OF, USUAL, fold, listed, names_dates, quoted
 from ownrange.tables.table import Table
 
 # Words in the names of columns that vary within one person's record.
@@ -46,7 +46,7 @@ def resolve(table: Table, given: Columns, markers: Sequence[str] = ()) -> Column
     found = replace(
         given,
         subject=None if given.one_subject else find("subject", given.subject),
-        time=find("time", given.time) or _dated_column(table),
+        time=find("time", given.time) if given.time else _time_column(table, find("time", None)),
         marker=find("marker", given.marker),
         exclude=find("exclude", given.exclude),
         valid=find("valid", given.valid),
@@ -123,8 +123,26 @@ def _value_columns(table: Table, found: Columns, markers: Sequence[str]) -> list
     return numeric
 
 
-def _dated_column(table: Table) -> str | None:
+def _time_column(table: Table, usual: str | None) -> str | None:
     """Dates under an unusual name must not be passed over: the rows may be in any order."""
+    if usual and fold(usual) not in ("day", "time"):  # these may be of the month, or of the day
+        return usual
+    dated = _dated_columns(table)
+    if usual is None or usual in dated:
+        rivals = [usual] if usual else dated
+    elif dated:
+        rivals = dated if clock_column(table, dated[0]) == usual else [usual, *dated]
+    else:
+        rivals = [usual, *(name for name in table.columns if fold(name) == "month")]
+    if len(rivals) > 1:
+        raise ValueError(
+            f"{table.source} has times in {listed(rivals)}: "
+            "say which column holds the whole time of sampling with --time"
+        )
+    return rivals[0] if rivals else None
+
+
+def _dated_columns(table: Table) -> list[str]:
     texts = ", ".join(map(table.text_sql, table.columns))
     head = table.space.rows(
         f"SELECT list_transform([{texts}], lambda t: regexp_replace(t, '{CLOCK}', '')) "
@@ -134,15 +152,12 @@ def _dated_column(table: Table) -> str | None:
     for column, cells in zip(
         table.columns, zip(*(row for (row,) in head), strict=True), strict=True
     ):
-        days = [any(read_day(c, order) for order in ORDERS) for c in cells if c and not c.isdigit()]
+        # Bare digits may be sample numbers.
+        filled = [cell for cell in cells if cell and (names_dates(column) or not cell.isdigit())]
+        days = [any(read_day(cell, order) for order in ORDERS) for cell in filled]
         if 2 * sum(days) > len(days) and not any(w in fold(column) for w in ("birth", "dob")):
             dated.append(column)
-    if len(dated) > 1:
-        raise ValueError(
-            f"{table.source} has dates in {listed(dated)}: "
-            "say which is the time of sampling with --time"
-        )
-    return dated[0] if dated else None
+    return dated
 
 
 def _check_one_person(table: Table, found: Columns) -> None:

@@ -11,9 +11,9 @@ from typing import BinaryIO
 import numpy as np
 
 from ownrange.tables.cells import Cells, load_parquet
-from ownrange.tables.dates import TimeSql, date_order, parse_dates
+from ownrange.tables.dates import YEAR_FIRST, TimeSql, date_order, parse_dates
 from ownrange.tables.delimited import load_delimited, trimmed
-from ownrange.tables.names import fold, listed, quoted, split_unit
+from ownrange.tables.names import fold, listed, names_dates, quoted, split_unit
 from ownrange.tables.numerals import (
     BLANKS,
     AmbiguousNumberError,
@@ -28,6 +28,9 @@ NO = ("0", "0.0", "false", "f", "no", "n")
 
 _NUMERIC = ("INT", "DOUBLE", "FLOAT", "DECIMAL")
 _SERIAL_DAYS = "25569 AND 73050"  # 1970 to 2099, as a spreadsheet numbers them
+# Dates that would pass for numbers of days, and sort wrongly: 31012024, 01.2024, 310124.
+_DIGIT_DATE = rf"{YEAR_FIRST}|([0-3]?\d[0-3]\d|[01]?\d\.)(19|20)\d\d"
+_DIGIT_RUN = r"\d{6,8}|\d{12}|\d{14}"
 _MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
 
@@ -254,11 +257,13 @@ class Table:
             zoned = kind.endswith("ZONE")
             return TimeSql(f"make_timestamp(epoch_us({cell}))" if zoned else f"{cell}::TIMESTAMP")
         order = date_order(self.dialect.date_format) if self.dialect.date_format else None
-        compact = r"\d{8}" if order else r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
-        some_not_compact = self.first(f"NOT regexp_full_match({text}, '{compact}')")
-        if some_not_compact and self.numeric_columns([column]):
+        dated = names_dates(column)
+        in_digits = not self.first(f"NOT regexp_full_match({text}, '{_DIGIT_DATE}')") or (
+            (dated or order) and self.first(f"regexp_full_match({text}, '{_DIGIT_RUN}')")
+        )
+        if not in_digits and self.numeric_columns([column]):
             number = self.exact_number_sql(column)
-            if "date" in fold(column) and not self.first(f"{number} NOT BETWEEN {_SERIAL_DAYS}"):
+            if dated and not self.first(f"{number} NOT BETWEEN {_SERIAL_DAYS}"):
                 seconds = f"round(86400 * {number})::BIGINT"
                 return TimeSql(f"(TIMESTAMP '1899-12-30' + to_seconds({seconds}))")
             return TimeSql(number)
