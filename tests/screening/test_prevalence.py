@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import ndtr
@@ -66,6 +68,13 @@ def test_a_lone_extreme_reading_is_believed_and_untested_ones_are_skipped():
     assert np.flatnonzero(rule.flagged).tolist() == [4001]
     assert rule.probability[-1] > 0.999
     assert np.isnan(rule.probability[-2])
+
+
+def test_a_method_that_does_not_hold_alpha_gives_no_prevalence():
+    result = own.screen(own.simulate("te-male", 40, 4), prior="te-male", method="z-score")
+    for each in (result, replace(result, method="bayes", baseline="unflagged")):
+        with pytest.raises(ValueError, match="would count as exposure"):
+            estimate_prevalence(each)
 
 
 def test_the_interval_resamples_subjects():

@@ -124,7 +124,8 @@ def estimate_prevalence(
     """Estimate how many are exposed, by maximum likelihood, from a screening's p-values.
 
     Args:
-        screened: The result of `screen`, or p-values (NaN where untested).
+        screened: The result of `screen` with its default method and baseline, or p-values that
+            are uniform when clean (NaN where untested).
         subjects: With bare p-values, a label for each, since the interval resamples subjects.
             A matrix has a subject per row.
         per: "reading", or "subject" for the share of subjects with any exposed reading. That
@@ -165,6 +166,12 @@ def _p_values(screened: Any, subjects: Any, per: str) -> tuple[np.ndarray, np.nd
     if isinstance(screened, Screening):
         if subjects is not None:
             raise ValueError("a screening knows its subjects: give subjects= with p-values only")
+        if (screened.method, screened.baseline) != ("bayes", "all"):
+            raise ValueError(
+                f"with method={screened.method!r} and baseline={screened.baseline!r}, clean "
+                "people's p-values need not hold α, and the excess would count as exposure: "
+                'screen with method="bayes" and baseline="all"'
+            )
         p, readings = screened.p_value, screened.cohort.readings
         subject = np.empty(p.size, int)
         subject[readings.row] = readings.subject
