@@ -83,3 +83,10 @@ def test_every_rule_screens_untidy_series(method, family):
         assert result.flagged[2, -1]
         assert np.array_equal(result.flagged, result.p_value < 0.001)
         assert np.isfinite(result.by_subject().next_upper).all()
+
+
+def test_round_off_in_logarithms_does_not_flag_identical_readings():
+    prior = own.Prior.from_cvs(1, 0.2, 0.6, family="lognormal")
+    values = np.repeat(np.linspace(0.1, 9, 40)[:, None], 5, axis=1)
+    result = own.screen(values, prior=prior, method="z-score", resolution=0, check_scale=False)
+    assert not result.flagged.any()

@@ -123,7 +123,9 @@ class Forecast(NamedTuple):
 def z_score(history: History, alpha: float) -> Forecast:
     """(2.1): the subject's own mean and SD, taken as known."""
     n, mean, variance = history.scaled.moments
-    return Forecast(mean, np.sqrt(variance * n / np.where(n >= 2, n - 1, np.nan)), history.logs)
+    sd = np.sqrt(variance * n / np.where(n >= 2, n - 1, np.nan))
+    # Otherwise round-off in exp(log x) could put one more identical reading outside the limits.
+    return Forecast(mean, np.maximum(sd, 1e-12) if history.logs else sd, history.logs)
 
 
 def universal_variance(history: History, alpha: float) -> Forecast:
