@@ -70,6 +70,13 @@ def test_bad_input_gets_one_message(cli, study, options, message):
     assert message in run.err
 
 
+@pytest.mark.parametrize("form", [("--components", 1), ("--no-outliers",)])
+def test_dates_that_could_be_read_two_ways_are_refused_if_a_fit_may_drift(cli, tmp_path, form):
+    file = tmp_path / "dates.csv"
+    file.write_text("id,date,value\na,01/02/2024,1.1\na,03/04/2024,1.2\n")
+    assert "--date-format" in cli("validate", file, "--prior", "te-male", *form).err
+
+
 def test_the_input_is_never_overwritten(cli, study):
     before = study[1].read_bytes()
     for option in ("-o", "--by-n"):

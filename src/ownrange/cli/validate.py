@@ -131,7 +131,8 @@ def command(
         truth_column = table.find(exposed, "--exposed", ("exposed",))
         data = tables.ReadingsFile(table, columns, known_markers=known, only=only)
         given = {choice: priors.match(data) for choice, priors in offered.items()}
-        fitted = family or ([] if given and not (estimator or drift or outliers) else ["auto"])
+        shaped = estimator or any(x is not None for x in (components, drift, outliers))
+        fitted = family or (["auto"] if shaped or not given else [])
         data.settle_dates(
             gaps_matter=(drift is not False and bool(set(fitted) - {"normal-cv"}))
             or any(one.uses_gaps for matched in given.values() for one in matched.values())
