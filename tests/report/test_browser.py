@@ -132,6 +132,30 @@ def test_the_chart_puts_each_mark_where_the_table_says(visit, cohort):
     page.locator("#subjects").wait_for()
 
 
+def test_a_date_at_the_end_of_the_axis_is_not_cut_short(visit, cohort):
+    page = visit(cohort)
+    open_subject(page, SCRIPT)
+    room = page.evaluate(
+        """() => {
+            const label = svg("text", { x: RIGHT, "text-anchor": "middle" }, ["2022-10-20"]);
+            const { x, width } = document.querySelector(".chart").appendChild(label).getBBox();
+            return WIDTH - x - width;
+        }"""
+    )
+    assert room >= 0
+
+
+def test_a_wide_dossier_fits_a_printed_page(visit, tmp_path):
+    dates = np.datetime64("2021-03-01T08:30") + np.arange(4).astype("timedelta64[W]")
+    result = own.screen([1.05, np.nan, 1.15, 14.25], times=dates, prior="te-male", side="both")
+    marker = report.Marker(result, typed={2: "not enough urine to run the assay"})
+    (tmp_path / "d.html").write_text(report.html_dossier(marker, 0), encoding="utf-8")
+    page = visit(tmp_path / "d.html")
+    page.set_viewport_size({"width": 680, "height": 1000})  # A4, less its margins
+    page.emulate_media(media="print")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 680
+
+
 def test_every_subject_of_awkward_markers_opens(visit, tmp_path):
     """Gaps, one reading, none at all, a slip, a series with no times, and more than one page."""
     values = own.simulate("te-male", 30, 4, seed=0)

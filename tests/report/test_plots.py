@@ -77,6 +77,11 @@ def test_a_passport_has_the_next_limits_and_other_methods(ax):
         assert float(entry.split()[-1]) == pytest.approx(limit, rel=1e-3)
 
 
+def test_the_legend_says_when_a_method_has_too_few_readings_for_a_limit(ax):
+    report.plot_passport(own.screen(STEP[:2], prior="te-male"), compare=["z-score", "rcv"], ax=ax)
+    assert legend(ax)[-2:] == ["z-score limit: none", "rcv limit"]
+
+
 def test_the_first_limit_or_a_slip_does_not_flatten_a_low_series():
     low = [0.12, 0.14, 0.13, 0.15, 0.11, 0.12]
     quiet, slipped = Figure().subplots(2)

@@ -82,7 +82,8 @@ def draw(record: Record, compare: Sequence[str], title: str, ax: Axes) -> Axes:
         stop = ahead[-1] if following else stop
         for number, (method, limits) in enumerate(others.items(), 1):
             line = _steps(ax, edges, limits, view, linewidth=1.3, **style.series(number))
-            entries.append((line, f"{method} limit{'s' * (result.side == 'both')}"))
+            note = "" if np.isfinite(limits).any() else ": none"
+            entries.append((line, f"{method} limit{'s' * (result.side == 'both')}{note}"))
 
     _scales(ax, record, start, stop, view)
     value_label = record.marker.label + ", log scale" * view.log

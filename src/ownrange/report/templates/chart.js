@@ -3,7 +3,7 @@
 // Text only ever enters the page as text nodes, so no label can become markup.
 
 const SVG = "http://www.w3.org/2000/svg";
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [960, 390, 76, 945, 32, 340];
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [960, 390, 76, 915, 32, 340];
 const [TIME, VALUE, LOWER, UPPER, P, RESULT] = [1, 2, 5, 6, 7, 9]; // as in sheets.HEADINGS
 const DAY = 864e5;
 
