@@ -60,6 +60,11 @@ def test_a_dossier_does_not_change_with_anybody_elses_data(page, file):
     assert "Flagged high" in before
 
 
+def test_the_maker_of_a_dossier_is_told_how_everyone_fared(cli, file):
+    done = cli("report", file, "--prior", "te-male", "--subject-id", MATHS)
+    assert re.search("All subjects, T/E: .* expected by chance", done.err)
+
+
 def test_pseudonyms_leave_no_identifier_and_lead_back(page, tmp_path):
     secret, table = tmp_path / "secret", tmp_path / "who.csv"
     secret.write_text("0123456789abcdef0123\n")

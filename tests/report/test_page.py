@@ -1,6 +1,7 @@
 import hashlib
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,6 +64,21 @@ def test_a_shift_at_the_laboratory_is_pointed_out():
         r"2021200[+.\d]+reads high", shifted
     )
     assert "more than chance explains" not in clean and "reads high" not in clean
+
+
+@pytest.mark.parametrize(
+    ("setting", "caveat"),
+    [({"method": "z-score"}, "come from z-score"), ({"baseline": "unflagged"}, "were kept out")],
+)
+def test_settings_that_do_not_hold_alpha_are_pointed_out(result, setting, caveat):
+    other = replace(result, **setting)
+    assert caveat in text(report.html_report(other, top=1))
+    assert caveat in text(report.html_dossier(other, 0))
+    assert "overstate" not in text(report.html_report(result, top=1))
+
+
+def test_a_dossier_says_that_compared_limits_raise_no_flag(result):
+    assert "z-score, for comparison only" in text(report.html_dossier(result, 0, compare="z-score"))
 
 
 def test_a_subject_is_ranked_over_all_their_markers(result):

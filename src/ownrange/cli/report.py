@@ -132,7 +132,9 @@ def command(
         draft.write_text(html, encoding="utf-8")
         if rename and pseudonym_table:
             tables.write_columns(rename.table(listed), pseudonym_table, inputs)
-    say(*notes, *([] if subject_id else map(_summary, markers)))
+    # A dossier cannot say how everyone fared, which shows whether the prior suits these people.
+    lead = "" if subject_id is None else "All subjects, "
+    say(*notes, *(lead + _summary(marker) for marker in markers))
 
 
 def _typed(file: "ReadingsFile", readings: "Readings", rows: "np.ndarray") -> dict[int, str]:
