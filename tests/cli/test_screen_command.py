@@ -209,6 +209,7 @@ def test_long_and_wide_files_agree(run):
 def test_a_marker_without_a_prior_is_never_judged_by_anothers(run):
     text, header = "a,HGB,14\na,ALT,30\na,HGB,14.2\n", "id,marker,value\n"
     refused(run(text, prior=[HGB], header=header), "no prior for 'ALT'", "--only")
+    refused(run(text, "--only", "ALT", prior=[HGB], header=header), "no prior for 'ALT'")
     rows = run(text, "--only", "HGB", prior=[HGB], header=header).rows
     assert column(rows, "status") == ["ok", "not screened", "ok"]
 

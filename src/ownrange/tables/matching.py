@@ -64,7 +64,8 @@ class Priors:
     def match(self, file: ReadingsFile) -> dict[str, AnyPrior]:
         """The prior of each of the file's markers, by the file's name for it."""
         offered = {fold(name): prior for name, prior in self.by_marker.items()}
-        if len(offered) == 1 == len(file.markers):
+        # A lone prior suits a column of any name, but not rows that name another marker.
+        if len(offered) == 1 == len(file.markers) and ("" in offered or not file.columns.marker):
             matched = {file.markers[0].name: next(iter(offered.values()))}
         else:
             matched = {
