@@ -106,6 +106,13 @@ def test_a_repeated_label_is_no_summary_row(write, rows):
     assert rows(write(fraction=["total"] * 45, value=COCAINE))[0]["n"] == "45"
 
 
+def test_a_summary_with_no_label_is_refused(write, cli):
+    total = cli("bootstrap", write(value=[*COCAINE, round(sum(COCAINE), 6)]))
+    assert total.status == 2 and "row 47" in total.err and "summary row" in total.err
+    mean = write(sample=[*(f"s{k}" for k in range(45)), ""], value=[*COCAINE, np.mean(COCAINE)])
+    assert "summary row" in cli("bootstrap", mean).err
+
+
 def test_calibration(write, rows):
     x = np.repeat([5, 10, 50, 100, 500, 1000], 2)
     y = 0.01 * x * np.random.default_rng(0).normal(1, 0.02, 12)

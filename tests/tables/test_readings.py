@@ -92,6 +92,16 @@ def test_several_people_are_not_taken_for_one(load, people):
     assert len(set(load(text, one_subject=True)[0].subjects)) == 1
 
 
+@pytest.mark.parametrize(
+    ("header", "people"),
+    [("Name", ["x", "", "y", ""]), ("Patient label", "xxyy"), ("proband", ["x", "x", "y", ""])],
+)
+def test_merged_cells_and_gaps_do_not_hide_several_people(load, header, people):
+    text = f"{header},day,value\n" + "".join(f"{p},{day},1.5\n" for day, p in enumerate(people))
+    with pytest.raises(ValueError, match="may tell people apart"):
+        load(text)
+
+
 def test_one_person_needs_no_subject_column(load):
     (readings,) = load("date,hgb,lab\n2024-01-01,14,A\n2024-02-01,15,A\n2024-03-01,14,B\n")
     assert (readings.marker, len(set(readings.subjects))) == ("hgb", 1)
@@ -101,6 +111,9 @@ def test_one_person_needs_no_subject_column(load):
     ("text", "message"),
     [
         ("id,value\na,1\n,2\n", "row 3, column 'id': the cell is empty"),
+        ("id,value\n1.23457E+11,1\n", "rounded by a spreadsheet"),
+        ("id,value\na,1\na,2\nTotal,3\n", "row 4.*summary row"),
+        ("id,day,value\na,1,1\na,2,2\nMittelwert,1.5,1.5\n", "row 4.*summary row"),
         ("id,x,y\na,1,2\n", "--value"),
         ("id,value\na,high\n", "is not a number"),
         ("id,marker,value\na,ALT,1\na,,2\n", "row 3, column 'marker'"),

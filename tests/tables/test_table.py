@@ -186,6 +186,17 @@ def test_dates(tmp_path, text, expected):
     assert np.isnat(times[1])
 
 
+def test_a_row_of_units_joins_the_header(tmp_path, either_reader):
+    path = tmp_path / "data.csv"
+    path.write_text("id,HGB,RET,MCV\n,[g/dL],%,fL\na,14,1.1,90\n")
+    with open_table(path) as table:
+        assert table.columns == ["id", "HGB (g/dL)", "RET (%)", "MCV"]
+        assert table.row_numbers().tolist() == [3]
+    path.write_text("id,value,unit\na,n/a,g/dL\nb,14,g/dL\n")
+    with open_table(path) as table:
+        assert table.n_rows == 2
+
+
 def test_offsets_keep_the_order_of_events(tmp_path):
     cells = ["2024-01-01T10:00+01:00", "2024-01-02T10:00+01:00", "2024-01-02T09:30Z"]
     assert column(tmp_path, cells, "times")[2] == np.datetime64("2024-01-02T10:30")

@@ -11,6 +11,7 @@ from ownrange.cli._plot import MOST_ROWS, Panel, Plot
 from ownrange.cli._terminal import progress, say
 from ownrange.resampling import draws, names
 from ownrange.results import Result, text_table
+from ownrange.tables.footers import refuse_bare_summary, refuse_labelled_summary
 from ownrange.tables.names import listed, quoted
 from ownrange.tables.table import distinct_names
 
@@ -72,9 +73,12 @@ class Analysis:
         parts = []
         panels: list[list[Panel]] = []
         for column in roles.values:
-            _samples.check_footer(table, roles, column)
+            counted = f"{table.present_sql(column)} IS NOT NULL"
+            refuse_labelled_summary(table, counted, [column, roles.compare, *roles.groups])
             _samples.check_units(table, roles, column)
             variables = self._variables(table, roles, column)
+            if not roles.groups and self.kind != "calibrate":
+                refuse_bare_summary(table, column, variables[0].values)
             try:
                 result = self._result(variables, design)
             except ValueError as error:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ownrange.tables import Table
-from ownrange.tables.names import USUAL, listed, quoted
+from ownrange.tables.footers import refuse_labelled_summary
+from ownrange.tables.names import USUAL, fold, listed, quoted
 
 _DISEASE = ("disease", "status", "outcome", "case", "diagnosis", "class", "label")
 
@@ -34,13 +35,19 @@ def read_markers(
     outcome = table.require(disease, "--disease", _DISEASE)
     who = table.find(subject, "--subject", USUAL["subject"])
     names = list(dict.fromkeys(table.require(name, "--marker") for name in markers))
-    names = names or [name for name in table.numeric_columns() if name not in (outcome, who)]
+    # A column with no header holds the row numbers of R or pandas.
+    unused = (name for name in table.columns if name not in (outcome, who) and table.header(name))
+    names = names or table.numeric_columns(unused)
     if outcome in names:
         raise ValueError(f"{quoted(outcome)} is the disease, so it cannot be a --marker too")
     if not names:
         raise ValueError(
             f"{table.source} has no column of numbers to evaluate: name one with --marker"
         )
+
+    refuse_labelled_summary(table, f"{table.present_sql(outcome)} IS NOT NULL")
+    if not markers or any(fold(name) in USUAL["value"] for name in names):
+        _refuse_long(table, [outcome, who, *names])
 
     truth = _disease(table, outcome, positive)
     known = ~np.isnan(truth)
@@ -66,6 +73,18 @@ def read_markers(
         notes.append(f"{len(gappy) - 10:,} more markers lack some rows.")
     columns = {name: values[known] for name, values in columns.items()}
     return Markers(columns, truth[known], subjects, censored, notes)
+
+
+def _refuse_long(table: Table, used: list[str | None]) -> None:
+    """The values of a long file's markers would be pooled into one curve."""
+    column = table.find(None, "--marker", [name for name in USUAL["marker"] if name != "test"])
+    if column and column not in used:
+        found = sorted({label.lower() for label in table.labels(column, required=False) if label})
+        if len(found) > 1:
+            raise ValueError(
+                f"{table.source}, column {quoted(column)}: the rows hold the markers "
+                f"{listed(found)}: give each marker a column of its own, or a file"
+            )
 
 
 def _disease(table: Table, column: str, positive: str | None) -> np.ndarray:

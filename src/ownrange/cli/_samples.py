@@ -11,9 +11,6 @@ from ownrange.tables.roles import unit_column
 
 # Text that means "below the limit", once the user has said what the limit is.
 _UNQUANTIFIED = r"<\s*(l?loq|lod)|blq|bloq|bql|n\.?d\.?|not (detected|quantified)"
-# How a spreadsheet labels a figure under the data, and how near the end and the left edge it is.
-_SUMMARY = r"(mean|average|median|sum|(grand )?total|st\.? ?dev|standard deviation) ?[:=]?"
-_LAST_ROWS, _FIRST_COLUMNS = 12, 4
 
 
 @dataclass(frozen=True)
@@ -110,22 +107,6 @@ def measured(table: tables.Table, column: str, loq: float | None) -> tables.Numb
         values=np.where(found.unreadable, loq or 0.0, found.values),
         censored=np.where(found.unreadable, -1, found.censored),
     )
-
-
-def check_footer(table: tables.Table, roles: Roles, column: str) -> None:
-    """Refuse a mean or a total under the data, which would pass for one more value."""
-    for name in table.columns[:_FIRST_COLUMNS]:
-        if name in (column, roles.compare, *roles.groups):
-            continue
-        text = f"lower({table.text_sql(name)})"
-        footer = (
-            f"rowid > (SELECT max(rowid) FROM cells) - {_LAST_ROWS} "
-            f"AND regexp_full_match({text}, '{_SUMMARY}') "
-            f"AND {table.present_sql(column)} IS NOT NULL "
-            f"AND {text} IN (SELECT {text} FROM cells GROUP BY 1 HAVING count(*) = 1)"
-        )
-        remedy = "looks like a summary row: remove it, or change the label if it is data"
-        table.refuse(name, footer, remedy)
 
 
 def check_units(table: tables.Table, roles: Roles, column: str) -> None:

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import duckdb
 
-from ownrange.tables.layout import HEAD_ROWS, find_header
+from ownrange.tables.layout import HEAD_ROWS, find_header, is_units
+from ownrange.tables.names import split_unit
 from ownrange.tables.workspace import Workspace, first_line, identifier
 
 MOST_FIELD_CHARACTERS = 1_000_000
@@ -37,8 +38,19 @@ class Cells:
     notes: list[str] = field(default_factory=list)
 
 
-def split_header(records: Iterable[Record], source: str) -> tuple[Record, Iterator[Record], int]:
-    """The header, the rows below it that are not empty, and the number of title rows."""
+@dataclass(frozen=True)
+class Header:
+    """The rows above the data."""
+
+    line: int
+    cells: list[str]
+    names: list[str]  # the cells, with the units of a row below them
+    last_line: int
+    notes: list[str]
+
+
+def split_header(records: Iterable[Record], source: str) -> tuple[Header, Iterator[Record]]:
+    """The header, and the rows below it that are not empty."""
     filled = (record for record in records if any(record[1]))
     head = list(itertools.islice(filled, HEAD_ROWS))
     if not head:
@@ -46,14 +58,23 @@ def split_header(records: Iterable[Record], source: str) -> tuple[Record, Iterat
     start = find_header([cells for _, cells in head])
     if start is None:
         raise ValueError(f"{source} has no header: add a first row that names the columns")
-    return head[start], itertools.chain(head[start + 1 :], filled), start
+    (line, cells), *body = head[start:]
+    names, last_line = list(cells), line
+    notes = [f"Took row {line} as the header, and the rows above as titles."] if start else []
+    if body and is_units(body[0][1], [row for _, row in body[1:]]):
+        last_line, units = body.pop(0)
+        for index, (name, unit) in enumerate(zip(cells, units, strict=False)):
+            if split_unit(joined := f"{name} ({unit.strip('()[]')})")[1]:
+                names[index] = joined
+        notes.append(f"Took row {last_line} as units.")
+    return Header(line, cells, names, last_line, notes), itertools.chain(body, filled)
 
 
 def load_records(space: Workspace, records: Iterable[Record], source: str) -> Cells:
     """Load rows of any shape, and refuse those whose cells cannot be matched to the header."""
-    (header_line, header), body, titles = split_header(records, source)
-    width = len(header)
-    named = max(index for index, name in enumerate(header) if name) + 1
+    header, body = split_header(records, source)
+    width = len(header.cells)
+    named = max(index for index, name in enumerate(header.cells) if name) + 1
     staged = space.folder / "staged.csv"
     stacked = width > STACK_FROM_COLUMNS
     repeats = 0
@@ -62,9 +83,9 @@ def load_records(space: Workspace, records: Iterable[Record], source: str) -> Ce
         for line, cells in body:
             if len(cells) != width:
                 if len(cells) < named or any(cells[width:]):
-                    raise ValueError(_misfit(source, line, len(cells), header_line, width))
+                    raise ValueError(_misfit(source, line, len(cells), header.line, width))
                 cells = (cells + [""] * width)[:width]
-            if cells == header:
+            if cells == header.cells:
                 repeats += 1
             elif stacked:
                 writer.writerows(zip(itertools.repeat(line), cells))
@@ -85,16 +106,9 @@ def load_records(space: Workspace, records: Iterable[Record], source: str) -> Ce
     staged.unlink()
     if stacked:
         space.run(f"CREATE TABLE cells AS SELECT line FROM stack WHERE rowid % {width} = 0")
-    notes = title_note(titles, header_line)
     if repeats:
-        notes.append(f"Skipped {repeats:,} repeats of the header.")
-    return Cells(header, ["VARCHAR"] * width, "line", stacked=stacked, notes=notes)
-
-
-def title_note(titles: int, header_line: int) -> list[str]:
-    return (
-        [f"Took row {header_line} as the header, and the rows above as titles."] if titles else []
-    )
+        header.notes.append(f"Skipped {repeats:,} repeats of the header.")
+    return Cells(header.names, ["VARCHAR"] * width, "line", stacked=stacked, notes=header.notes)
 
 
 def load_parquet(space: Workspace, path: Path, source: str) -> Cells:

@@ -17,7 +17,6 @@ from ownrange.tables.cells import (
     exact_path,
     load_records,
     split_header,
-    title_note,
 )
 from ownrange.tables.layout import HEAD_ROWS, find_separator
 from ownrange.tables.workspace import Workspace
@@ -142,10 +141,10 @@ def _load_directly(
 
     Any other file gives None and goes through `load_records`, which names a faulty line.
     """
-    (header_line, header), _, titles = split_header(records, source)
-    if len(header) > DIRECT_TO_COLUMNS:
+    header, _ = split_header(records, source)
+    if len(header.cells) > DIRECT_TO_COLUMNS:
         return None
-    names = [f"c{index}" for index in range(len(header))]
+    names = [f"c{index}" for index in range(len(header.cells))]
     space.allow_columns(len(names))
     try:
         space.run(
@@ -156,7 +155,7 @@ def _load_directly(
             exact_path(path),
             dict.fromkeys(names, "VARCHAR"),
             separator,
-            header_line,
+            header.last_line,
             MOST_FIELD_CHARACTERS,
         )
     except duckdb.InvalidInputException:
@@ -164,14 +163,14 @@ def _load_directly(
     empty = f"coalesce({', '.join(names)}) IS NULL"
     (count,) = space.row(
         f"SELECT count(*) FROM cells WHERE NOT ({empty} OR coalesce({names[-1]} = ?, false))",
-        header[-1],
+        header.cells[-1],
     )
     (loaded,) = space.row("SELECT count(*) FROM cells")
-    if not count == loaded == line_count - header_line:
+    if not count == loaded == line_count - header.last_line:
         space.run("DROP TABLE cells")
         return None
-    line = f"rowid + {header_line + 1}"
-    return Cells(header, ["VARCHAR"] * len(header), line, notes=title_note(titles, header_line))
+    line = f"rowid + {header.last_line + 1}"
+    return Cells(header.names, ["VARCHAR"] * len(names), line, notes=header.notes)
 
 
 def trimmed(column: str) -> str:

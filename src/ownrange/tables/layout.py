@@ -9,6 +9,7 @@ SEPARATORS = ("\t", ";", "|", ",")  # on a tie the comma loses: it may be a deci
 HEAD_ROWS = 200
 
 _DATUM = re.compile(r"[<>≤≥=\s]*[-+−]?[.,]?\d[\d\s.,:/+TZeE-]*")
+_UNIT = re.compile(r"[(\[]?(%|[^/]*/([dcmuµμ]?l|m?mol|[mk]?g))[)\]]?", re.IGNORECASE)
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
@@ -37,6 +38,14 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     # Some names are numbers, such as years.
     first = next(index for index, n in enumerate(filled) if n >= typical)
     return first if count_data(rows[first]) < filled[first] else None
+
+
+def is_units(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row has no data, and a unit such as `g/dL` on top of a column of numbers."""
+    return not count_data(row) and any(
+        _UNIT.fullmatch(cell) and any(count_data(other[index : index + 1]) for other in below)
+        for index, cell in enumerate(row)
+    )
 
 
 def find_separator(lines: Sequence[str]) -> str | None:

@@ -3,15 +3,12 @@
 import re
 import unicodedata
 
+PEOPLE = ("athlete", "patient", "participant", "person", "individual", "donor")
 # In order of preference, as `fold` leaves them. They include those of CDISC.
 USUAL = {
     "subject": (
         *("subject", "subjectid", "usubjid", "subjid"),
-        *(
-            who + suffix
-            for who in ("athlete", "patient", "participant", "person", "individual", "donor")
-            for suffix in ("id", "code", "no", "number", "")
-        ),
+        *(who + suffix for who in PEOPLE for suffix in ("id", "code", "no", "number", "")),
         *("subjectcode", "subjectno", "subjectnumber", "bpid", "mrn", "pid", "id"),
     ),
     "time": (

@@ -10,6 +10,7 @@ import numpy as np
 from ownrange.arguments import labels
 from ownrange.tables.cells import STACK_FROM_COLUMNS
 from ownrange.tables.dates import TimeSql
+from ownrange.tables.footers import refuse_labelled_summary
 from ownrange.tables.names import USUAL, fold, listed, quoted, same_unit, split_unit
 from ownrange.tables.roles import Columns, clock_column, fixed_step, resolve, unit_column
 from ownrange.tables.table import Dialect, Table, open_table
@@ -284,12 +285,19 @@ class ReadingsFile:
         """SQL for what does not depend on the marker."""
         table, used = self.table, self.columns
         measured = " OR ".join(f"{number.value} IS NOT NULL" for number in self._numbers.values())
+        timed = f"{self.time.value} IS NOT NULL" if self.time else "true"
+        refuse_labelled_summary(table, f"({measured}) AND {timed}", [used.marker, *self._numbers])
         fields = {"subjects": literal(ONE_SUBJECT)}
         for name, column in (("subjects", used.subject), ("strata", used.stratum)):
             if column:
                 blank = f"{table.text_sql(column)} IS NULL AND {self.rows_sql} AND ({measured})"
                 table.refuse(column, blank, "fill it in, or remove the row")
                 fields[name] = f"coalesce({table.label_sql(column)}, '')"
+        if used.subject:
+            label = table.text_sql(used.subject)
+            cut = rf"contains({label}, 'E+') AND regexp_full_match({label}, '\d[.,]\d+E\+\d\d')"
+            remedy = "was rounded by a spreadsheet, which merges people: export the column as text"
+            table.refuse(used.subject, cut, remedy)
         if used.group:
             fields["groups"] = f"coalesce({table.label_sql(used.group)}, '')"
         if self.time:

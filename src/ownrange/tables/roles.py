@@ -4,7 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ownrange.tables.dates import CLOCK, ORDERS, read_day
-from ownrange.tables.names import UNIT_OF, USUAL, fold, listed, names_dates, quoted
+from ownrange.tables.names import (
+    PEOPLE,
+    UNIT_OF,
+    USUAL,
+    fold,
+    listed,
+    names_dates,
+    quoted,
+    split_unit,
+)
 from ownrange.tables.table import Table
 
 # Words in the names of columns that vary within one person's record.
@@ -125,7 +134,8 @@ def _value_columns(table: Table, found: Columns, markers: Sequence[str]) -> list
 
 def _time_column(table: Table, usual: str | None) -> str | None:
     """Dates under an unusual name must not be passed over: the rows may be in any order."""
-    if usual and fold(usual) not in ("day", "time"):  # these may be of the month, or of the day
+    partial = ("day", "time")  # may be the day of the month, or the time of day
+    if usual and fold(split_unit(usual)[0]) not in partial:
         return usual
     dated = _dated_columns(table)
     if usual is None or usual in dated:
@@ -162,7 +172,11 @@ def _dated_columns(table: Table) -> list[str]:
 
 def _check_one_person(table: Table, found: Columns) -> None:
     """Judging many people as one would flag them for differing from each other."""
-    others = [c for c in _unused(table, found) if not any(w in fold(c) for w in _NOT_A_PERSON)]
+    unused = _unused(table, found)
+    personal = [
+        c for c in unused if fold(c) == "name" or any(w in fold(c) for w in ("subj", *PEOPLE))
+    ]
+    others = [c for c in unused if c in personal or not any(w in fold(c) for w in _NOT_A_PERSON)]
     numeric = table.numeric_columns(others)
     time = table.text_sql(found.time) if found.time else "rowid"
     marker = table.text_sql(found.marker) if found.marker else "''"
@@ -174,11 +188,11 @@ def _check_one_person(table: Table, found: Columns) -> None:
                 FROM (SELECT {text} AS t, lag({text}) OVER (ORDER BY rowid) AS before,
                              ({time}, {marker}) AS o FROM cells WHERE rowid < 100000)"""
         )
-        repeats = filled == min(table.n_rows, 100_000) and 1 < labels < filled
+        repeats = 2 * filled > min(table.n_rows, 100_000) and 1 < labels < filled
         # Whole numbers may be measurements, unless they come in blocks or tell rows of a day apart.
         blocks = runs == labels and 2 * labels <= filled
         numbered = whole and (blocks or labelled_occasions > 1.2 * occasions)
-        if repeats and (column not in numeric or numbered):
+        if (column in personal and labels > 1) or (repeats and (column not in numeric or numbered)):
             raise ValueError(
                 f"{table.source} has no column with a usual name for the subject, but "
                 f"{quoted(column)} may tell people apart: name the column with --subject, "

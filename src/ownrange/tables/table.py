@@ -258,10 +258,11 @@ class Table:
             return TimeSql(f"make_timestamp(epoch_us({cell}))" if zoned else f"{cell}::TIMESTAMP")
         order = date_order(self.dialect.date_format) if self.dialect.date_format else None
         dated = names_dates(column)
-        in_digits = not self.first(f"NOT regexp_full_match({text}, '{_DIGIT_DATE}')") or (
-            (dated or order) and self.first(f"regexp_full_match({text}, '{_DIGIT_RUN}')")
-        )
-        if not in_digits and self.numeric_columns([column]):
+        if (
+            self.numeric_columns([column])
+            and self.first(f"NOT regexp_full_match({text}, '{_DIGIT_DATE}')")
+            and not ((dated or order) and self.first(f"regexp_full_match({text}, '{_DIGIT_RUN}')"))
+        ):
             number = self.exact_number_sql(column)
             if dated and not self.first(f"{number} NOT BETWEEN {_SERIAL_DAYS}"):
                 seconds = f"round(86400 * {number})::BIGINT"
