@@ -5,7 +5,6 @@ is a wider noise component, and a censored reading a truncation. Each is collaps
 normal by matching moments; with neither, the filter is exact.
 """
 
-from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -60,38 +59,39 @@ def update(
     """Absorb one reading. The weights gain its log density, and are not renormalised."""
     variance = belief.variance + prior.drift * sigma**2 * reading.gap
 
-    def branch(shift: Array, noise: Array) -> tuple[Any, Any, Any]:
-        """The log density, and its slope and curvature in the set point's mean."""
+    def branch(shift: Array, noise: Array) -> tuple[Any, Any, Any, Any]:
+        """The density, as exp(first) × second, and its log's slope and curvature in the mean."""
         # The noise is never less than rounding alone would give.
         precision = 1 / (variance + jnp.sqrt(noise**2 + reading.rounding**2))
         root = jnp.sqrt(precision)
         z = (reading.value - belief.mean - shift) * root
         log_phi = -z * z / 2 - LOG_ROOT_2PI
-        exact = log_phi + jnp.log(root), z, jnp.ones_like(z)
+        exact = log_phi, root, z, 1.0
         if censoring:
             # Far on the wrong side of its bound, a reading is as good as on the bound.
             inside = -reading.censored * z
             log_mass = log_ndtr(inside)
             hazard = jnp.where(inside < -1e3, -inside, jnp.exp(jnp.minimum(log_phi - log_mass, 8)))
             bend = jnp.where(inside < -1e3, 1.0, jnp.clip(hazard * (hazard + inside), 0, 1))
-            bound = log_mass, reading.censored * hazard, bend
+            bound = log_mass, 1.0, reading.censored * hazard, bend
             exact = jax.tree.map(lambda a, b: jnp.where(reading.censored == 0, a, b), exact, bound)
-        return exact[0], exact[1] * root, exact[2] * precision
+        return *exact[:2], exact[2] * root, exact[3] * precision
 
     branches = [branch(shift * sigma, (sd * sigma) ** 2) for _, shift, sd in prior.noises(outliers)]
-    log_density, slope, curvature = branches[0]
     if outliers:
-        span = jnp.where(reading.censored == 0, WILD_SPAN * population_sd, 2.0)
-        branches.append((-jnp.log(span), 0.0, 0.0))
-        shares = [share for share, _, _ in prior.noises(outliers)] + [wild_rate]
-        top = jax.lax.stop_gradient(reduce(jnp.maximum, [log for log, _, _ in branches]))
-        total, slope, second = 0.0, 0.0, 0.0
-        for share, (log, its_slope, its_curvature) in zip(shares, branches, strict=True):
-            weight = share * jnp.exp(log - top)
+        # The wild share keeps the sum from underflowing, so no branch needs a slow logarithm.
+        total = wild_rate / jnp.where(reading.censored == 0, WILD_SPAN * population_sd, 2.0)
+        slope = second = jnp.zeros_like(variance)
+        for (share, _, _), parts in zip(prior.noises(outliers), branches, strict=True):
+            exponent, factor, its_slope, its_curvature = parts
+            weight = share * factor * jnp.exp(exponent)
             total, slope = total + weight, slope + weight * its_slope
             second += weight * (its_curvature - its_slope**2)
         slope /= total
-        log_density, curvature = top + jnp.log(total), second / total + slope**2
+        log_density, curvature = jnp.log(total), second / total + slope**2
+    else:
+        exponent, factor, slope, curvature = branches[0]
+        log_density = exponent + jnp.log(factor)
     shrunk = variance * jnp.maximum(1 - variance * curvature, 1e-12)
     return Belief(belief.log_weight + log_density, belief.mean + variance * slope, shrunk)
 

@@ -60,8 +60,8 @@ def of_filter(
 ) -> tuple[Array, Population, Focus]:
     """Rows are lanes of subjects end to end, with a mark on each subject's last reading.
 
-    The log likelihood and the new focus are those at that reading. Every reading has its own copy
-    of the parameters, and a subject's gradient is the sum over its readings.
+    The log likelihood and the new focus are those at that reading. Every reading and node has its
+    own copy of the parameters, and a subject's gradient is the sum over its readings.
     """
     readings, last, focus = jax.tree.map(lambda a: a.T[:, None, :], rows)  # [step, node, lane]
     prior, population_sd = shared
@@ -81,12 +81,15 @@ def of_filter(
     def total(priors: Population) -> tuple[Array, tuple[Array, Array]]:
         sigma = jnp.exp(priors.log_spread + priors.spread_sd * z)
         blank = Belief(*jnp.ones((3, *z.shape[1:])))
-        log_weight = jax.lax.scan(step, blank, (priors, readings, sigma, log_node_weight))[1]
+        # Repeating each step on the way back costs less than storing its parts.
+        repeated = jax.checkpoint(step, prevent_cse=False)
+        log_weight = jax.lax.scan(repeated, blank, (priors, readings, sigma, log_node_weight))[1]
         log_likelihood = logsumexp(log_weight, axis=1, keepdims=True)
         return jnp.where(last, log_likelihood, 0).sum(), (log_likelihood, log_weight)
 
-    copies = jax.tree.map(lambda a: jnp.full(last.shape, a), prior)
+    copies = jax.tree.map(lambda a: jnp.full(z.shape, a), prior)
     gradient, (log_likelihood, log_weight) = jax.grad(total, has_aux=True)(copies)
+    gradient = jax.tree.map(lambda a: a.sum(axis=1, keepdims=True), gradient)
     posterior = jnp.exp(log_weight - log_likelihood)
     centre = (posterior * z).sum(axis=1, keepdims=True)
     width = jnp.sqrt((posterior * (z - centre) ** 2).sum(axis=1, keepdims=True))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ownrange.screening import fitting, refitting
 from ownrange.screening.cohort import Readings
-from ownrange.screening.leave_one_out import batches, leave_one_out
+from ownrange.screening.leave_one_out import PROMISE, batches, leave_one_out
 from ownrange.screening.prior_files import AnyPrior, load_prior
 from ownrange.screening.priors import Prior
 from ownrange.screening.refitting import Fold, Recipe, Runner
@@ -108,9 +108,9 @@ class Scheme(NamedTuple):
         if recipe.chooses:
             what = "The family and its form were" if recipe.family == "auto" else "That form was"
             note += f" {what} chosen once, on all subjects; k-fold chooses in each fold."
-        if errors.max(initial=0) > 1e-3:
+        if errors.max(initial=0) > PROMISE:
             note += (
-                f" The limits of {(errors > 1e-3).sum():,} subjects may be more than 0.1% from "
+                f" The limits of {(errors > PROMISE).sum():,} subjects may be more than 0.1% from "
                 "those of a full refit; k-fold takes no such shortcut."
             )
         return folds, note

@@ -22,7 +22,7 @@ from ownrange.screening.structure import Structure
 
 # Below this, one subject can change which optimum is the best, so each refit starts afresh.
 SERIES_FROM = 60  # subjects
-TOLERANCE = 2e-4  # of the estimated relative error in a limit
+TOLERANCE, PROMISE = 2e-4, 1e-3  # estimated relative errors in a limit: aimed at, and reported
 _PASSES_PER_REFIT = 5
 _MOST_TASKS = 32
 # Refits times subjects, so that the time cannot grow with the square of a large cohort.
@@ -54,7 +54,7 @@ def leave_one_out(
     shared = Fold(subjects, methods, shifts.structure.prior(shifts.full), shifts.structure, theta)
 
     worst = np.argsort(-shifts.error)[: np.count_nonzero(shifts.error > TOLERANCE)]
-    most = max(_REFIT_BUDGET // len(where), _FEWEST_REFITS)
+    most = _most_refits(len(where))
     doubtful = np.sort(where[worst[:most]])
     tasks = [
         (readings, form, shared.take(batch), shifts.information) for batch in batches(doubtful)
@@ -62,6 +62,10 @@ def leave_one_out(
     folds = [fold for done in runner.map("Refitting", _refit_each, tasks) for fold in done]
     rest = shared.take(np.setdiff1d(np.arange(len(subjects)), doubtful))
     return [rest, *folds] if len(rest.subjects) else folds, shifts.error[worst[most:]]
+
+
+def _most_refits(subjects: int) -> int:
+    return max(_REFIT_BUDGET // subjects, _FEWEST_REFITS)
 
 
 def batches(items: np.ndarray) -> list[np.ndarray]:
@@ -90,7 +94,9 @@ def series_shifts(readings: Readings, form: Form) -> Shifts:
     if size >= SERIES_FROM:
         series = _Series(likelihood, found)
         delta, error = series.solve()
-        if _PASSES_PER_REFIT * (error > TOLERANCE).sum() > width * (width - 1) / 2:
+        most = _most_refits(size)
+        passes = _PASSES_PER_REFIT * min((error > TOLERANCE).sum(), most)
+        if passes > width * (width - 1) / 2 or (error > PROMISE).sum() > most:
             series.add_second_order()
             delta, error = series.solve()
         information = series.information()
