@@ -115,6 +115,7 @@ def test_one_person_needs_no_subject_column(load):
         ("id,value\na,1\na,2\nTotal,3\n", "row 4.*summary row"),
         ("id,day,value\na,1,1\na,2,2\nMittelwert,1.5,1.5\n", "row 4.*summary row"),
         ("id,x,y\na,1,2\n", "--value"),
+        ("id,op,value\na,=,1\na,<,<0.2\na,<,0.2\n", "row 4, column 'op'.*join them"),
         ("id,value\na,high\n", "is not a number"),
         ("id,marker,value\na,ALT,1\na,,2\n", "row 3, column 'marker'"),
         ("id,taken,sent,value\na,2024-01-01,2024-01-02,1\n", "--time"),

@@ -324,6 +324,7 @@ class ReadingsFile:
             remedy = "is not a number, nor is any other cell: name the right column with --value"
             table.refuse(column, unreadable, remedy)
             raise ValueError(f"{table.source}, column {quoted(column)}: every value is missing")
+        table.refuse_marks_apart(column, self._numbers[column])
         if note := table.unreadable_note(column, unreadable):
             self.notes.append(note)
 

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,6 +33,7 @@ _SERIAL_DAYS = "25569 AND 73050"  # 1970 to 2099, as a spreadsheet numbers them
 # Dates that would pass for numbers of days, and sort wrongly: 31012024, 01.2024, 310124.
 _DIGIT_DATE = rf"{YEAR_FIRST}|([0-3]?\d[0-3]\d|[01]?\d\.)(19|20)\d\d"
 _DIGIT_RUN = r"\d{6,8}|\d{12}|\d{14}"
+_CENSORING = ("<", ">", "<=", ">=", "≤", "≥")
 _MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
 
@@ -126,6 +129,7 @@ class Table:
     def measurements(self, column: str) -> Numbers:
         """Numbers, with whatever is censored or unreadable marked."""
         sql = self.number_sql(column)
+        self.refuse_marks_apart(column, sql)
         unreadable = self.unreadable_sql(column, sql.value)
         found = self.select(values=sql.value, censored=sql.censored, unreadable=unreadable)
         marks = np.where(np.isnan(found["values"]), 0, found["censored"]).astype(np.int8)
@@ -277,6 +281,25 @@ class Table:
         )
         self.refuse(column, self.unreadable_sql(column, sql.value), remedy)
         return sql
+
+    def refuse_marks_apart(self, column: str, sql: NumberSql) -> None:
+        """A `<` in a cell of its own would leave a bound to pass for an exact value."""
+        for other, marked in self._mark_columns:
+            remedy = (
+                f"stands apart from the value in {quoted(column)}: join them in one cell, "
+                "as in <0.2, or remove this column if it is no limit of those values"
+            )
+            exact = f"{sql.value} IS NOT NULL AND {sql.censored} = 0"
+            self.refuse(other, f"{marked} AND {exact}", remedy)
+
+    @cached_property
+    def _mark_columns(self) -> list[tuple[str, str]]:
+        """The columns with a bare censoring mark, each with SQL for the rows that have one."""
+        texts = [c for c in self.columns if self.type_of(c) == "VARCHAR" and not self.cells.stacked]
+        marked = [f"{self.text_sql(name)} IN ({_literals(_CENSORING)})" for name in texts]
+        tests = ", ".join(f"bool_or({rows})" for rows in marked)
+        (found,) = self.space.row(f"SELECT [{tests}] FROM cells GROUP BY ()")
+        return list(compress(zip(texts, marked, strict=True), found))
 
     def refuse_ambiguous_dates(self, column: str, sql: TimeSql) -> None:
         remedy = "can be read as more than one date: give --date-format dmy, mdy or ymd"
