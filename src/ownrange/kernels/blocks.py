@@ -136,7 +136,7 @@ def _compile(
             out_specs=by_row,
             check_vma=False,
         )
-    # XLA leaves half of an AVX-512 register unused unless it is asked. Other processors ignore this.
+    # XLA leaves half of an AVX-512 register unused unless asked. Other processors ignore this.
     options = {"xla_cpu_prefer_vector_width": 512} if devices[0].platform == "cpu" else None
     jitted = jax.jit(bound, compiler_options=options)
     name = f"{kernel.__module__} {kernel!r}".split(" at 0x")[0]
