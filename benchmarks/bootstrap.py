@@ -25,11 +25,13 @@ def compare(case, name, data, matrices, n_resamples=2000, groups=None):
         for matrix in matrices:
             scipy_bootstrap(matrix, name, n_resamples)
 
-    theirs = timing.best_of(peer, 1 if name == "median" and np.size(data) > 10_000 else 3)
     variants = {name: True} | ({"median, random resamples": False} if name == "median" else {})
     for label, exact in variants.items():
         options = {"groups": groups, "method": "bca", "n_resamples": n_resamples, "exact": exact}
-        compiling, warm = timing.first_and_best(partial(own.bootstrap, data, name, **options), 5)
+        work = partial(own.bootstrap, data, name, **options)
+        first = timing.seconds(work)
+        warm, theirs = timing.in_turns(work, peer, 15 if name == "mean" else 3)
+        compiling = max(first - warm, 0.0)
         print(
             f"| {case} | {label} | {1e3 * warm:.1f} | {compiling:.2f} | {1e3 * theirs:.0f} "
             f"| {theirs / warm:.1f} |",

@@ -18,6 +18,12 @@ def best_of(work, repeats=3):
     return min(seconds(work) for _ in range(repeats))
 
 
+def in_turns(ours, peer, repeats=3):
+    """The best seconds of each. Taking turns lets both meet the machine's quiet moments."""
+    turns = [(seconds(ours), seconds(peer)) for _ in range(repeats)]
+    return tuple(map(min, zip(*turns, strict=True)))
+
+
 def first_and_best(work, repeats=3):
     """Seconds of compilation (the first call less a warm one), and of the best warm call."""
     first = seconds(work)

@@ -75,10 +75,11 @@ def test_memory_is_linear_in_the_sample():
 def test_memory_is_bounded_in_groups_and_resamples(monkeypatch):
     # Each core holds a chunk of its own, so measure one.
     monkeypatch.setattr(blocks, "each", lambda work, items, parallel: list(map(work, items)))
-    x = np.random.default_rng(0).normal(size=(2048, 10))
-    small = peak_bytes(lambda: bootstrap(x[:512], method="bca"))
+    monkeypatch.setattr(blocks, "cores", lambda: 1)
+    x = np.random.default_rng(0).normal(size=(4096, 10))
+    small = peak_bytes(lambda: bootstrap(x[:1024], method="bca"))
     assert peak_bytes(lambda: bootstrap(x, method="bca")) < 1.5 * small
-    assert peak_bytes(lambda: bootstrap(x[:512], method="bca", n_resamples=16_000)) < 2.5 * small
+    assert peak_bytes(lambda: bootstrap(x[:1024], method="bca", n_resamples=16_000)) < 2.5 * small
 
 
 @pytest.mark.parametrize("method", ["bca", "studentized"])

@@ -50,7 +50,10 @@ def run(
     compiled = _compile(kernel, devices, tuple(sorted(static.items())))
     rows = jax.tree.map(np.asarray, rows)
     total = len(jax.tree.leaves(rows)[0])
-    shared = place(shared, dtype)
+    if total > size or len(devices) > 1:
+        shared = place(shared, dtype)
+    else:  # a lone call moves its own arguments, much faster than `place` does
+        shared = jax.tree.map(partial(_cast, dtype=dtype), shared)
 
     def call(start: int) -> Any:
         part = jax.tree.map(lambda a: _padded(_cast(a[start : start + size], dtype), size), rows)
@@ -91,7 +94,7 @@ def place(tree: Any, dtype: Any = np.float64) -> Any:
     def put(array: Any) -> jax.Array:
         if isinstance(array, jax.Array) and where is None:
             return array
-        return jax.device_put(array if isinstance(array, jax.Array) else _cast(array, dtype), where)
+        return jax.device_put(_cast(array, dtype), where)
 
     with jax.enable_x64(True):
         return jax.tree.map(put, tree)
@@ -104,10 +107,15 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
+def cores() -> int:
+    """The processor cores that this process may use."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return usable or 1
+
+
 def each(work: Callable[[T], R], items: Sequence[T], *, parallel: bool = True) -> list[R]:
     """`[work(item) for item in items]` on all cores: XLA and NumPy both release the GIL."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(cores or 1, len(items))
+    workers = min(cores(), len(items))
     if workers < 2 or not parallel or getattr(_thread, "pooled", False):
         return [work(item) for item in items]
     pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_thread, "pooled", True))
@@ -153,7 +161,10 @@ def _mesh(devices: tuple[Any, ...]) -> Mesh:
     return Mesh(np.array(devices), ("rows",))
 
 
-def _cast(array: Any, dtype: Any) -> np.ndarray:
+def _cast(array: Any, dtype: Any) -> Any:
+    """Floats on the host take `dtype`. An array on a device was cast when it was placed."""
+    if isinstance(array, jax.Array):
+        return array
     array = np.asarray(array)
     if array.dtype.kind != "f":
         return array

@@ -18,8 +18,8 @@ from ownrange.resampling.statistic import Replicates, Statistic
 
 R = TypeVar("R")
 
-# Replicates that one thread holds at once, and those that a result may keep for plots.
-_WORKING_REPLICATES = 1 << 20
+# The most replicates that one thread holds at once, and that a result may keep for plots.
+_WORKING_REPLICATES = 1 << 21
 _KEPT_REPLICATES = 1 << 21
 _KEPT_SAMPLES = 32
 
@@ -31,7 +31,11 @@ def in_chunks(
     chunks = []
     for batch in batches:
         length = max(n_resamples, 2048, 8 * sum(column.shape[1] for column in batch.columns))
-        chunks += batch.split(max(_WORKING_REPLICATES // blocks.bucket(length), 1))
+        size = _WORKING_REPLICATES // blocks.bucket(length)
+        # Each chunk has a fixed cost, so they are halved only where a core would be short of work.
+        if len(batch.members) <= size * (blocks.cores() - 0.5):
+            size //= 2
+        chunks += batch.split(max(size, 1))
     return blocks.each(work, chunks, parallel=parallel and jax.local_device_count() == 1)
 
 

@@ -61,10 +61,9 @@ class Moment(Statistic):
             batch = replace(batch, columns=(change,), units=batch.units[:1], paired=False)
         width, block = _layout(draws)
         rows, tallies = self._features(batch, width)
-        common = blocks.place((tallies, np.array(self.limits)))
 
         def run(kernel: Callable[..., Any], *shared: Any, block: int = block) -> Any:
-            shared = (*common, *shared)
+            shared = (tallies, np.array(self.limits), *shared)
             return blocks.run(kernel, rows, shared, block=block, grow=8, formula=self.formula)
 
         estimate, jackknife = run(kernels.jackknife)
