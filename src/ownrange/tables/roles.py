@@ -195,6 +195,6 @@ def _check_one_person(table: Table, found: Columns) -> None:
         if (column in personal and labels > 1) or (repeats and (column not in numeric or numbered)):
             raise ValueError(
                 f"{table.source} has no column with a usual name for the subject, but "
-                f"{quoted(column)} may tell people apart: name the column with --subject, "
-                "or give --one-subject if all rows are one person's"
+                f"{quoted(column)} may tell people apart: name the column with --subject. "
+                "If all rows are one person's, `screen` and `report` take --one-subject"
             )
