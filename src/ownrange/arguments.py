@@ -12,7 +12,7 @@ def numbers(values: Any, name: str) -> np.ndarray:
     try:
         if np.ma.isMaskedArray(values):
             return np.ma.filled(values.astype(float), np.nan)
-        array = np.asarray(_arrow_nulls_kept(values))
+        array = np.asarray(arrow_nulls_kept(values))
         if array.dtype.kind == "O":
             array = np.where(missing(array), np.nan, array)
         if array.dtype.kind in "cmM":
@@ -22,7 +22,7 @@ def numbers(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} must be numbers: {error}") from None
 
 
-def _arrow_nulls_kept(values: Any) -> Any:
+def arrow_nulls_kept(values: Any) -> Any:
     """NumPy would give a null in Arrow's categorical columns one of the real categories."""
     arrow = hasattr(values, "to_pylist") and hasattr(values, "null_count")
     return values.to_pylist() if arrow and values.null_count else values
@@ -38,7 +38,7 @@ def missing(array: np.ndarray) -> np.ndarray:
 
 def labels(values: Any, name: str, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The distinct labels in sorted order, and each row's index into them."""
-    values = _arrow_nulls_kept(values)
+    values = arrow_nulls_kept(values)
     array = np.asarray(values)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         array = np.asarray(values, object)  # or NumPy would turn a NaN into the text "nan"

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ownrange.arguments import choice, labels, missing, numbers
+from ownrange.arguments import arrow_nulls_kept, choice, labels, missing, numbers
 
 
 def status(values: Any, name: str, positive: Any = None, length: int | None = None) -> np.ndarray:
     """A two-valued column as 1.0, 0.0 and NaN. Only 0/1 and booleans need no `positive`."""
-    if hasattr(values, "to_pylist") and getattr(values, "null_count", False):
-        values = values.to_pylist()  # NumPy reads a null in Arrow's categorical columns as a label
+    values = arrow_nulls_kept(values)
     array = np.asarray(values, object if isinstance(values, list | tuple) else None)
     if array.ndim != 1 or not array.size:
         raise ValueError(f"{name} must be one column with some rows, not of shape {array.shape}")

@@ -11,7 +11,7 @@ from ownrange import arguments
 from ownrange.report import style, wording
 from ownrange.screening.calibration import Calibration
 from ownrange.screening.prior_files import one_prior
-from ownrange.screening.sweep import Sweep
+from ownrange.screening.sweep import Sweep, band_names
 
 SIZE = (8.0, 4.4)
 _EARLIER = "Earlier readings of the subject"
@@ -86,8 +86,7 @@ def plot_sweep(
     elif show == "n":
         alpha = alpha or float(alphas[-1])
         firsts, first, band = np.unique(table["n"], return_index=True, return_inverse=True)
-        ends = zip(firsts, table["n_max"][first], strict=True)
-        names = [f"{n}-{last}" if last > n else str(n) for n, last in ends]
+        names = band_names(firsts, table["n_max"][first])
         rows = tested & (table["alpha"] == alpha)
         _by_band(ax, _lines(table, rows, band, *(rate / alpha for rate in rates)), names, True)
         labels = f"False positives at α = {alpha:g}", _EARLIER, _RATIO

@@ -72,8 +72,7 @@ class Counts(Result):
         if len(set(table["prior"])) == 1:
             del shown["prior"]
         if "n" in table:
-            bands = zip(table["n"], table["n_max"], strict=True)
-            shown["n"] = np.array([f"{a}-{b}" if b > a else str(a) for a, b in bands])
+            shown["n"] = np.array(band_names(table["n"], table["n_max"]))
         shown |= {"tests": table["tests"], "false": table["false_positives"]}
         shown["rate/α (interval)"] = self._with_interval("rate", 1 / table["alpha"], ".2f")
         shown["in subjects"] = table["flagged_subjects"]
@@ -195,3 +194,8 @@ def _count(study: Study, outcomes: Sequence[Outcome], edges: np.ndarray) -> dict
 
 def _named(trials: str, events: str, rate: str, found: Sequence[np.ndarray]) -> dict[str, Any]:
     return dict(zip((trials, events, rate, f"{rate}_low", f"{rate}_high"), found, strict=True))
+
+
+def band_names(first: np.ndarray, last: np.ndarray) -> list[str]:
+    """Bands of n as they are shown: `0`, `1-2` and so on."""
+    return [f"{a}-{b}" if b > a else str(a) for a, b in zip(first, last, strict=True)]
