@@ -107,7 +107,7 @@ class Engine:
             pivots=pivots,
         )
         if self.statistic.over_mean and len(batch.columns) == 1:
-            _mark_pole(bounds, Distribution.of(found.values), self.level)
+            _mark_pole(bounds, found.values, self.level)
         if draws.exhaustive:
             bounds.flags[:] &= ~status.FEW_RESAMPLES
         if batch.sizes.min() < 2:
@@ -115,10 +115,12 @@ class Engine:
         return bounds
 
 
-def _mark_pole(bounds: Bounds, spread: Distribution, level: Level) -> None:
+def _mark_pole(bounds: Bounds, replicates: np.ndarray | Distribution, level: Level) -> None:
     """A ratio to a mean that may be 0 can be as large as any number, and have either sign."""
-    reversed_ = np.sum(spread.values * np.sign(bounds.estimate)[:, None] < 0, axis=1)
-    rows = (reversed_ > level.tail * spread.defined) & np.isfinite(bounds.estimate)
+    values = replicates.values if isinstance(replicates, Distribution) else replicates
+    reversed_ = np.sum(values * np.sign(bounds.estimate)[:, None] < 0, axis=1)
+    defined = np.sum(~np.isnan(values), axis=1)
+    rows = (reversed_ > level.tail * defined) & np.isfinite(bounds.estimate)
     bounds.low[rows], bounds.high[rows], bounds.standard_error[rows] = -np.inf, np.inf, np.nan
     bounds.flags[rows] = status.LOW_UNBOUNDED | status.HIGH_UNBOUNDED | status.MEAN_NEAR_ZERO
 
