@@ -80,10 +80,10 @@ def start(folder):
 def stages(folder, rows=2_000_000):
     import duckdb
 
+    from ownrange.pipeline.collecting import Collector
+    from ownrange.pipeline.matching import Priors
+    from ownrange.pipeline.screening import PART_ROWS, FileScreening, Settings, run_job
     from ownrange.tables import Columns, open_table
-    from ownrange.tables.collecting import Collector
-    from ownrange.tables.matching import Priors
-    from ownrange.tables.screening import PART_ROWS, FileScreening, Settings, run_job
 
     source = folder / "in.csv"
     make_file(source, rows)

@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 import ownrange as own
-from ownrange.screening.priors import Drift, Outliers
+from ownrange.priors.prior import Drift, Outliers
 
 PAPER = {"family": "lognormal", "components": 1, "drift": False, "outliers": False}
 WIDER = PAPER | {"drift": True, "outliers": True}

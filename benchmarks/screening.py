@@ -20,8 +20,8 @@ import paper_grid
 
 import ownrange as own
 from ownrange.kernels import blocks, lookup
-from ownrange.screening.priors import Drift, Outliers
-from ownrange.screening.tabulation import tables_for
+from ownrange.models.tabulation import tables_for
+from ownrange.priors.prior import Drift, Outliers
 
 READINGS = 20
 

@@ -3,7 +3,7 @@
 import timing  # isort: skip
 
 import ownrange as own
-from ownrange.screening.tabulation import tables_for
+from ownrange.models.tabulation import tables_for
 
 ALPHAS = (0.05, 0.01, 0.005, 0.001, 0.0001)
 MODEL = {"family": "normal-cv", "components": 2}

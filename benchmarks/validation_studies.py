@@ -12,13 +12,13 @@ import numpy as np
 
 import ownrange as own
 from ownrange import tables
+from ownrange.cohort.layout import lay_out
+from ownrange.fitting.selection import Form
+from ownrange.priors.prior import Component, Drift, Outliers
 from ownrange.results import text_table
-from ownrange.screening.cohort import lay_out
 from ownrange.screening.doping import Doping
 from ownrange.screening.prevalence import estimate_prevalence
-from ownrange.screening.priors import Component, Drift, Outliers
-from ownrange.screening.refitting import fit_form
-from ownrange.screening.selection import Form
+from ownrange.validation.refitting import fit_form
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 DRIFTING = own.Prior("lognormal", (Component(1, 50, 1.3),), 0.1, 1.4, Drift(0.4), Outliers(0.03, 4))

@@ -9,13 +9,13 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Prior": "screening.priors",
+    "Prior": "priors.prior",
     "load_prior": "screening.prior_files",
     "predictive": "screening.predictive",
     "simulate": "screening.simulation",
     "screen": "screening.screen",
-    "fit_prior": "screening.fitting",
-    "cross_validate": "screening.validation",
+    "fit_prior": "fitting.fit",
+    "cross_validate": "validation.cross_validation",
     "Doping": "screening.doping",
     "estimate_prevalence": "screening.prevalence",
     "bootstrap": "resampling",

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import ownrange as own
+from ownrange.pipeline import screening
+from ownrange.priors.prior import Component, Drift, Prior, StratifiedPrior
 from ownrange.screening.prior_files import save_priors
-from ownrange.screening.priors import Component, Drift, Prior, StratifiedPrior
 from ownrange.screening.result import COLUMNS
-from ownrange.tables import screening
 
 
 def normal(mean, sd, within, **more):

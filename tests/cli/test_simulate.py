@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ownrange as own
-from ownrange.screening.priors import StratifiedPrior
+from ownrange.priors.prior import StratifiedPrior
 
 
 def rows_of(text):

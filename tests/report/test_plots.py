@@ -8,8 +8,8 @@ from passports import MATHS, SCRIPT
 
 import ownrange as own
 from ownrange import report
+from ownrange.fitting.calibration import calibrate
 from ownrange.report import style
-from ownrange.screening.calibration import calibrate
 
 NORMAL = own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5, marker="Hb", unit="g/dL")
 STEP = [1.0, 1.2, 0.9, 1.3, 1.1, 1.0, 4.1, 3.9, 4.2]

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import ownrange as own
-from ownrange.screening.priors import Drift, Outliers, StratifiedPrior
+from ownrange.priors.prior import Drift, Outliers, StratifiedPrior
 from ownrange.screening.stability import score_stability
 
 TE = own.load_prior("te-male")

@@ -10,11 +10,11 @@ import numpy as np
 
 from ownrange import report
 from ownrange.cli._plot import MOST_ROWS, Plot, as_label
+from ownrange.pipeline.screening import FileScreening, Job, Outcome, screen_job
 from ownrange.report.passport import checked_methods
 from ownrange.screening.screen import TABLES_FROM
 from ownrange.tables import Readings
 from ownrange.tables.names import listed
-from ownrange.tables.screening import FileScreening, Job, Outcome, screen_job
 
 TOP_RANKED = 3
 

@@ -95,7 +95,7 @@ class Plot:
     ) -> None:
         """For each marker and stratum: the readings, their spread, and the calibration."""
         from ownrange import report
-        from ownrange.screening.priors import StratifiedPrior
+        from ownrange.priors.prior import StratifiedPrior
 
         rows = []
         for readings in markers:

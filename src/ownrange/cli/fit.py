@@ -63,7 +63,7 @@ def command(
     Writes one TOML file that `screen --prior` takes. The report goes to standard error.
     """
     from ownrange import tables
-    from ownrange.screening.fitting import fit_prior
+    from ownrange.fitting.fit import fit_prior
     from ownrange.screening.prior_files import dumps
 
     tables.check_output(output, [file])
@@ -117,7 +117,7 @@ def command(
 
 
 def _calibration_table(priors: dict[str, "AnyPrior"]) -> dict[str, list[Any]]:
-    from ownrange.screening.priors import StratifiedPrior
+    from ownrange.priors.prior import StratifiedPrior
 
     table: dict[str, list[Any]] = {}
     for marker, prior in priors.items():

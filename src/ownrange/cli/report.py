@@ -75,11 +75,11 @@ def command(
 ) -> None:
     """Screen a file, and write one HTML page for review: worklist, charts and provenance."""
     from ownrange import arguments, report, tables
+    from ownrange.pipeline.matching import Priors
+    from ownrange.pipeline.screening import FileScreening, Settings, screen_job
     from ownrange.report.passport import checked_methods
     from ownrange.screening.screen import checked_alpha
     from ownrange.tables.atomic import to_stdout
-    from ownrange.tables.matching import Priors
-    from ownrange.tables.screening import FileScreening, Settings, screen_job
 
     settings = Settings(checked_alpha(alpha), side, baseline, time_unit, check_scale)
     priors = Priors.load(prior)

@@ -10,8 +10,8 @@ from ownrange.cli import _plot
 from ownrange.cli._terminal import progress, say
 
 if TYPE_CHECKING:
+    from ownrange.pipeline.collecting import Totals
     from ownrange.screening.stability import Stability
-    from ownrange.tables.collecting import Totals
 
 WORKLIST_ROWS = 10
 STABILITY_GROUPS = 200
@@ -67,11 +67,11 @@ def command(
     Writes each input row with its limits, p-value and flag. The summary goes to standard error.
     """
     from ownrange import tables
+    from ownrange.pipeline.cluster import connect
+    from ownrange.pipeline.collecting import Collector
+    from ownrange.pipeline.matching import Priors
+    from ownrange.pipeline.screening import FileScreening, Settings
     from ownrange.screening.screen import checked_alpha
-    from ownrange.tables.cluster import connect
-    from ownrange.tables.collecting import Collector
-    from ownrange.tables.matching import Priors
-    from ownrange.tables.screening import FileScreening, Settings
 
     settings = Settings(checked_alpha(alpha), side, baseline, time_unit, check_scale)
     priors = Priors.load(prior)

@@ -43,9 +43,9 @@ def command(
     import numpy as np
 
     from ownrange import arguments, tables
+    from ownrange.priors.prior import StratifiedPrior
     from ownrange.screening.doping import Doping
     from ownrange.screening.prior_files import load_priors
-    from ownrange.screening.priors import StratifiedPrior
     from ownrange.screening.simulation import MOST_READINGS, simulate
 
     effect = {"size": size, "unit": size_unit, "prevalence": prevalence, "onset": onset}

@@ -103,10 +103,10 @@ def command(
     Writes a row for each prior, method and α. The summary goes to standard error.
     """
     from ownrange import tables
-    from ownrange.screening.methods import METHODS
-    from ownrange.screening.validation import ALPHAS, cross_validate
-    from ownrange.tables.cluster import connect
-    from ownrange.tables.matching import Priors, strata_of
+    from ownrange.models.methods import METHODS
+    from ownrange.pipeline.cluster import connect
+    from ownrange.pipeline.matching import Priors, strata_of
+    from ownrange.validation.cross_validation import ALPHAS, cross_validate
 
     # Each --prior is a candidate, but those given as MARKER=PRIOR make up one between them.
     named = [choice for choice in prior or () if "=" in choice and not Path(choice).exists()]

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.stats import binom
 
 from ownrange import arguments
+from ownrange.priors.prior import DAYS_PER_YEAR
 from ownrange.report import wording
 from ownrange.report.record import Marker
-from ownrange.screening.priors import DAYS_PER_YEAR
 from ownrange.screening.stability import periods, score_stability
 from ownrange.screening.subjects import q_values
 

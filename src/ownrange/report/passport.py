@@ -11,10 +11,10 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from ownrange import arguments
+from ownrange.models.methods import METHODS
 from ownrange.report import style, wording
 from ownrange.report.record import Marker, Record, View
 from ownrange.report.style import Entries
-from ownrange.screening.methods import METHODS
 from ownrange.screening.result import Screening
 
 SIZE = (9.6, 4.0)

@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 from scipy.stats import lognorm, norm
 
 from ownrange import arguments
+from ownrange.cohort import rounding, segments
+from ownrange.cohort.layout import Readings, lay_out
+from ownrange.priors.prior import Prior, stratum_name
 from ownrange.report import style, wording
 from ownrange.report.samples import bin_count
 from ownrange.report.style import Entries
-from ownrange.screening import rounding, segments
-from ownrange.screening.cohort import Readings, lay_out
 from ownrange.screening.predictive import predictive
 from ownrange.screening.prior_files import PriorSource, one_prior
-from ownrange.screening.priors import Prior, stratum_name
 from ownrange.screening.simulation import simulate
 from ownrange.screening.two_stage import FEWEST_READINGS
 

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ownrange import arguments
+from ownrange.fitting.calibration import Calibration
 from ownrange.report import style, wording
-from ownrange.screening.calibration import Calibration
 from ownrange.screening.prior_files import one_prior
-from ownrange.screening.sweep import Sweep, band_names
+from ownrange.validation.sweep import Sweep, band_names
 
 SIZE = (8.0, 4.4)
 _EARLIER = "Earlier readings of the subject"

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ownrange.cohort.layout import TIME_UNITS, Readings
+from ownrange.priors.prior import Prior
 from ownrange.report import wording
-from ownrange.screening.cohort import TIME_UNITS, Readings
 from ownrange.screening.parts import Options, screen_part
-from ownrange.screening.priors import Prior
 from ownrange.screening.result import Screening
 
 LOG_FROM = 30  # ratio of the largest reading to the smallest, beyond which a linear axis hides most

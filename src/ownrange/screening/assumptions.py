@@ -10,10 +10,10 @@ import numpy as np
 from scipy import special, stats
 
 from ownrange import arguments
+from ownrange.cohort import segments
+from ownrange.cohort.layout import Readings, lay_out
+from ownrange.priors.prior import FAMILIES
 from ownrange.results import Result
-from ownrange.screening import segments
-from ownrange.screening.cohort import Readings, lay_out
-from ownrange.screening.priors import FAMILIES
 from ownrange.screening.two_stage import subject_pairs
 
 _SIGNIFICANT = 0.01

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ownrange.cohort import rounding, segments
+from ownrange.cohort.layout import Readings
 from ownrange.kernels import blocks
-from ownrange.screening import rounding, segments, verdicts
-from ownrange.screening.cohort import Readings
-from ownrange.screening.methods import make_judge
-from ownrange.screening.model import Bayes, Judge, Progress, Questions
-from ownrange.screening.priors import Prior
+from ownrange.models.bayes import Bayes, Judge, Progress, Questions
+from ownrange.models.methods import make_judge
+from ownrange.priors.prior import Prior
+from ownrange.screening import verdicts
 
 STATUSES = (
     "ok",

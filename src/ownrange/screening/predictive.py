@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments
+from ownrange.cohort import rounding
+from ownrange.cohort.layout import Readings, days, lay_out
 from ownrange.kernels.tails import Answer
+from ownrange.models.bayes import LOWER, UPPER, Judge, Questions
+from ownrange.models.methods import make_judge
+from ownrange.priors.prior import Prior
 from ownrange.results import Result
-from ownrange.screening import rounding
-from ownrange.screening.cohort import Readings, days, lay_out
-from ownrange.screening.methods import make_judge
-from ownrange.screening.model import LOWER, UPPER, Judge, Questions
 from ownrange.screening.prior_files import PriorSource, one_prior
-from ownrange.screening.priors import Prior
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -10,7 +10,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from ownrange.screening.priors import Component, Drift, Outliers, Prior, StratifiedPrior
+from ownrange.priors.prior import Component, Drift, Outliers, Prior, StratifiedPrior
 
 FORMAT = 1
 BUILT_IN = ("te-male",)
@@ -93,7 +93,7 @@ def write_whole(text: str, path: str | os.PathLike[str]) -> None:
 
 def _read(source: str | os.PathLike[str]) -> str:
     if source in BUILT_IN:
-        return (resources.files("ownrange.screening") / "builtin" / f"{source}.toml").read_text()
+        return (resources.files("ownrange.priors") / "builtin" / f"{source}.toml").read_text()
     try:
         with Path(source).open("rb") as file:
             content = file.read(LARGEST_FILE + 1)

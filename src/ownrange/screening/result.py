@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ownrange.cohort.layout import Cohort
 from ownrange.results import Result
-from ownrange.screening.cohort import Cohort
 from ownrange.screening.parts import MISSING, STATUSES, Part
 from ownrange.screening.prior_files import AnyPrior
 from ownrange.screening.subjects import Subjects, summarise

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from ownrange import arguments
-from ownrange.screening import segments
-from ownrange.screening.cohort import Readings
+from ownrange.cohort import segments
+from ownrange.cohort.layout import Readings
+from ownrange.priors.prior import Prior
 from ownrange.screening.prior_files import AnyPrior
-from ownrange.screening.priors import Prior
 
 COHORT = 10  # subjects
 _RARE, _RARE_FOR_FEW = 1e-3, 1e-12

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments
-from ownrange.screening import scale, segments
-from ownrange.screening.cohort import Cohort, Readings, lay_out
-from ownrange.screening.methods import METHODS
-from ownrange.screening.model import Progress
+from ownrange.cohort import segments
+from ownrange.cohort.layout import Cohort, Readings, lay_out
+from ownrange.models.bayes import Progress
+from ownrange.models.methods import METHODS
+from ownrange.priors.prior import SIDES, Prior
+from ownrange.screening import scale
 from ownrange.screening.parts import STATUSES, Options, screen_part
 from ownrange.screening.prior_files import AnyPrior, PriorSource, load_prior
-from ownrange.screening.priors import SIDES, Prior
 from ownrange.screening.result import Screening
 from ownrange.screening.verdicts import SMALLEST_ALPHA
 

@@ -5,10 +5,10 @@ from typing import Any, overload
 import numpy as np
 
 from ownrange import arguments
-from ownrange.screening.cohort import days
+from ownrange.cohort.layout import days
+from ownrange.priors.prior import Prior
 from ownrange.screening.doping import DopedCohort, Doping
 from ownrange.screening.prior_files import PriorSource, one_prior
-from ownrange.screening.priors import Prior
 
 MOST_READINGS = 200_000_000
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments
+from ownrange.cohort.layout import days
+from ownrange.priors.prior import DAYS_PER_YEAR
 from ownrange.results import Result
-from ownrange.screening.cohort import days
-from ownrange.screening.priors import DAYS_PER_YEAR
 
 # Scores are clipped here, so that a few true flags do not pass for a change in the laboratory.
 _CLIP = 3.0

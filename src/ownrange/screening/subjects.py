@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from ownrange.cohort import segments
+from ownrange.cohort.layout import Cohort
 from ownrange.results import Result, text_table
-from ownrange.screening import segments
-from ownrange.screening.cohort import Cohort
 from ownrange.screening.parts import Part
 
 

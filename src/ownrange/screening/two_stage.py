@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments
-from ownrange.screening import segments
-from ownrange.screening.cohort import Readings
+from ownrange.cohort import segments
+from ownrange.cohort.layout import Readings
+from ownrange.priors.prior import Component, Prior
 from ownrange.screening.mixtures import fit_mixture
-from ownrange.screening.priors import Component, Prior
 
 FEWEST_READINGS = 3
 FEWEST_PAIRS = 5

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erfc, ndtri
 
+from ownrange.cohort import segments
+from ownrange.cohort.layout import Readings
 from ownrange.kernels.tails import Answer
-from ownrange.screening import segments
-from ownrange.screening.cohort import Readings
-from ownrange.screening.model import LOWER, UPPER, Judge, Progress, Questions
+from ownrange.models.bayes import LOWER, UPPER, Judge, Progress, Questions
 
 SMALLEST_ALPHA = 1e-12
 SMALLEST_P = 1e-20  # the quadrature leaves out about this much of the posterior

@@ -1,0 +1,1 @@
+"""Readings by subject and time, and their rounding."""

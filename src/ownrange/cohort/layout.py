@@ -1,0 +1,207 @@
+"""Check a caller's columns, and lay them out by subject and time."""
+
+import contextlib
+import datetime
+import re
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ownrange import arguments
+from ownrange.cohort import segments
+from ownrange.priors.prior import DAYS_PER_YEAR
+
+TIME_UNITS = {
+    "seconds": 1 / 86400,
+    "minutes": 1 / 1440,
+    "hours": 1 / 24,
+    "days": 1.0,
+    "weeks": 7.0,
+    "months": DAYS_PER_YEAR / 12,
+    "years": DAYS_PER_YEAR,
+}
+_COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
+LARGEST_VALUE = 1e100  # its square must not overflow
+
+
+class Readings(NamedTuple):
+    """Columns sorted by subject, then time, then input row."""
+
+    row: np.ndarray  # index into the caller's flattened values
+    subject: np.ndarray  # index into `Cohort.labels`
+    time: np.ndarray  # in days; without times, the position in the input
+    day: np.ndarray  # equal for a subject's readings of one day
+    value: np.ndarray
+    censored: np.ndarray  # -1 for "below the value", +1 for "above", else 0
+    excluded: np.ndarray
+    step: np.ndarray  # what the value was rounded to; NaN until `rounding` has inferred it
+
+    def take(self, index: Any) -> "Readings":
+        if isinstance(index, np.ndarray) and index.dtype == bool and index.all():
+            return self
+        return Readings(*(column[index] for column in self))
+
+    def possible(self, family: str) -> np.ndarray:
+        """Which readings the family can produce. Zero has no logarithm, and is no bound."""
+        value = self.value
+        fine = (abs(value) < LARGEST_VALUE) & ~np.isnan(self.time)
+        if family == "normal-cv":
+            return fine & ((value > 0) | ((value == 0) & (self.censored == 0)))
+        return fine & (value > 0) if family == "lognormal" else fine
+
+    def day_starts(self) -> np.ndarray:
+        return segments.starts(self.subject) | segments.starts(self.day)
+
+    def joining(self) -> np.ndarray:
+        """Which readings join the baseline: each day's first that is not excluded."""
+        if not self.excluded.any():
+            return self.day_starts()
+        day = np.cumsum(self.day_starts())
+        return ~self.excluded & (segments.count_before(~self.excluded, day) == 0)
+
+    def previous(self, baseline: np.ndarray) -> np.ndarray:
+        """How many of the subject's `baseline` readings lie on earlier days."""
+        before = segments.count_before(baseline, self.subject)
+        first = self.day_starts()
+        return before if first.all() else segments.at_start(before, first)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    readings: Readings
+    labels: np.ndarray  # the subjects, sorted
+    shape: tuple[int, ...]  # of the caller's values
+    time_unit: str  # of the caller's times: "dates", a name in TIME_UNITS, or "" for none
+    strata: np.ndarray | None  # the strata's labels, sorted
+    stratum: np.ndarray | None  # each subject's index into them
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.time_unit)
+
+
+def lay_out(
+    values: Any,
+    subjects: Any = None,
+    times: Any = None,
+    *,
+    exclude: Any = None,
+    censored: Any = None,
+    resolution: Any = None,
+    strata: Any = None,
+    time_unit: str = "days",
+) -> Cohort:
+    """Long columns in any row order, or a matrix with a subject per row."""
+    values = arguments.numbers(values, "values")
+    shape, size = values.shape, values.size
+    if values.ndim not in (1, 2) or not size:
+        raise ValueError(
+            "values must be a column of readings or a matrix with a subject per row, "
+            f"and not empty; its shape is {shape}"
+        )
+    if subjects is not None:
+        labels, subject = arguments.labels(subjects, "subjects", shape[0])
+    elif values.ndim == 2:
+        labels = subject = np.arange(shape[0])
+    else:
+        labels, subject = np.zeros(1, int), np.zeros(size, int)
+    strata_labels, stratum = _strata(strata, labels, subject)
+    subject = np.repeat(subject, shape[1]) if values.ndim == 2 else subject
+
+    row = np.arange(size)
+    time = day = row.astype(float)
+    kind = ""
+    if times is not None:
+        times = _as_times(times)
+        time, day = (_fitted(column, "times", shape) for column in days(times, time_unit))
+        kind = {"M": "dates", "m": "days"}.get(times.dtype.kind, time_unit)
+    step = _fitted(arguments.numbers(resolution, "resolution"), "resolution", shape, scalar=True)
+    if resolution is not None and ((step < 0) | np.isinf(step)).any():
+        raise ValueError("resolution must be the rounding step, 0 for exact values, or NaN")
+    marks = _codes(censored, "censored", (-1, 0, 1), shape)
+    excluded = _codes(exclude, "exclude", (0, 1), shape).view(bool)
+    readings = Readings(row, subject, time, day, values.ravel(), marks, excluded, step)
+
+    same = subject[1:] == subject[:-1]
+    if not ((subject[1:] > subject[:-1]) | (same & (time[1:] >= time[:-1]))).all():
+        readings = readings.take(np.lexsort((time, subject)))
+    return Cohort(readings, labels, shape, kind, strata_labels, stratum)
+
+
+def days(times: Any, time_unit: str = "days") -> tuple[np.ndarray, np.ndarray]:
+    """Each time in days, and a number that is equal for times of one day."""
+    unit = TIME_UNITS[arguments.choice(time_unit, "time_unit", TIME_UNITS)]
+    array = _as_times(times)
+    if array.dtype.kind == "M":
+        array = array.astype("datetime64[us]") - np.datetime64(0, "us")
+        time = array / np.timedelta64(1, "D")
+        return time, np.floor(time)
+    if array.dtype.kind == "m":
+        array, unit = array / np.timedelta64(1, "D"), 1.0
+    time = arguments.numbers(array, "times")
+    time = np.where(np.isfinite(time), time * unit, np.nan)
+    return time, time
+
+
+def _as_times(times: Any) -> np.ndarray:
+    """An array of numbers, dates or durations."""
+    zone = getattr(getattr(times, "dtype", None), "time_zone", None)  # Polars
+    if zone or getattr(getattr(times, "type", None), "tz", None):  # Arrow
+        times = list(times) if zone else times.to_pylist()  # NumPy would move them to UTC
+    array = np.asarray(times)
+    if array.dtype.kind not in "OUS":
+        return array
+    if not all(isinstance(t, str) and _COMPACT_DATE.fullmatch(t) for t in array.flat):
+        with contextlib.suppress(ValueError):
+            return arguments.numbers(array, "times")
+
+    def moment(time: Any) -> Any:
+        if isinstance(time, Real):
+            raise ValueError(f"the number {time} stands among dates")
+        if isinstance(time, str):
+            time = datetime.datetime.fromisoformat(time.strip()) if time.strip() else None
+        # The day is the one on the clock where the sample was taken.
+        return time.replace(tzinfo=None) if isinstance(time, datetime.datetime) else time
+
+    try:
+        given = np.where(arguments.missing(array), np.array(None), array)
+        return np.array([moment(t) for t in given.flat], "datetime64[us]").reshape(array.shape)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"times must be numbers, dates or text such as 2024-03-31: {error}"
+        ) from None
+
+
+def _fitted(array: np.ndarray, name: str, shape: tuple[int, ...], scalar: bool = False) -> Any:
+    """One entry per value, flattened. A matrix's rows may share one row of entries."""
+    if array.shape not in (shape, shape[-1:]) and not (scalar and array.ndim == 0):
+        raise ValueError(f"{name} has shape {array.shape} and values {shape}: they must match")
+    return np.broadcast_to(array, shape).reshape(-1)
+
+
+def _codes(given: Any, name: str, allowed: tuple[int, ...], shape: tuple[int, ...]) -> np.ndarray:
+    if given is None:
+        return np.zeros(np.prod(shape), np.int8)
+    codes = np.nan_to_num(arguments.numbers(given, name))
+    if not np.isin(codes, allowed).all() or (-1 in allowed and np.asarray(given).dtype == bool):
+        meaning = "-1 (below the value), 0 or +1 (above it)" if -1 in allowed else "true or false"
+        raise ValueError(f"{name} must be {meaning} for each value")
+    return _fitted(codes.astype(np.int8), name, shape)
+
+
+def _strata(strata: Any, labels: np.ndarray, subject: np.ndarray) -> tuple[Any, Any]:
+    if strata is None:
+        return None, None
+    if np.ndim(strata) == 0:
+        strata = np.full(len(subject), strata)
+    names, code = arguments.labels(strata, "strata", len(subject))
+    stratum = np.zeros(len(labels), int)
+    stratum[subject] = code
+    for i in np.flatnonzero(stratum[subject] != code)[:1]:
+        raise ValueError(
+            f"subject {labels[subject[i]]} is in two strata, {names[code[i]]} and "
+            f"{names[stratum[subject[i]]]}: give each subject one"
+        )
+    return names, stratum

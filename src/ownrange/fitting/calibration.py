@@ -1,0 +1,68 @@
+"""Observed against nominal flag rates."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from ownrange.priors.prior import SIDES
+from ownrange.results import Result, text_table
+from ownrange.screening.verdicts import p_values
+
+ALPHAS = (0.05, 0.01, 0.001)
+BANDS = {"0": 0, "1-2": 1, "3-5": 3, "6-10": 6, ">10": 11}  # the least n in each
+_Z = 1.959964
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Calibration(Result):
+    """Flag rates with 95% intervals, by α, side and number of earlier readings."""
+
+    alpha: np.ndarray
+    side: np.ndarray
+    n: np.ndarray
+    tests: np.ndarray
+    flags: np.ndarray
+    rate: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def to_dict(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def summary(self) -> str:
+        ratios = np.array([self.rate, self.low, self.high]).T / self.alpha[:, None]
+        cells = np.array([f"{r:.2f} ({low:.2f}-{high:.2f})" for r, low, high in ratios])
+        rows = (self.side == "both") & (self.alpha == ALPHAS[0])
+        shown = (self.side == "both") | (self.n == "all")
+        first = shown & (self.alpha == ALPHAS[0])
+        columns = {name: getattr(self, name)[first] for name in ("side", "n", "tests")}
+        columns |= {f"α = {alpha:g}": cells[shown & (self.alpha == alpha)] for alpha in ALPHAS}
+        return "Flag rate as a multiple of α (95% interval)\n" + text_table(columns, rows.size)
+
+
+def calibrate(subject: np.ndarray, n: np.ndarray, tails: np.ndarray) -> Calibration:
+    """From each reading's two tail probabilities."""
+    band = np.searchsorted(list(BANDS.values()), n, side="right") - 1
+    groups = {"all": band >= 0} | {name: band == i for i, name in enumerate(BANDS)}
+    rows = []
+    for side in reversed(SIDES):
+        p = p_values(tails, side)
+        for name, these in groups.items():
+            tests = np.bincount(subject[these])
+            for alpha in ALPHAS if these.any() else ():
+                flags = np.bincount(subject[these], p[these] < alpha)
+                rows.append(
+                    (alpha, side, name, tests.sum(), int(flags.sum()), *_rate(flags, tests))
+                )
+    return Calibration(*map(np.array, zip(*rows, strict=True)))
+
+
+def _rate(flags: np.ndarray, tests: np.ndarray) -> tuple[float, float, float]:
+    """Wilson's interval, on fewer tests where flags cluster in subjects."""
+    total = tests.sum()
+    rate = flags.sum() / total
+    if 0 < rate < 1:
+        total /= max(((flags - rate * tests) ** 2).sum() / (total * rate * (1 - rate)), 1)
+    centre = rate + _Z**2 / (2 * total)
+    half = _Z * np.sqrt(rate * (1 - rate) / total + _Z**2 / (4 * total**2))
+    return rate, max(centre - half, 0) / (1 + _Z**2 / total), (centre + half) / (1 + _Z**2 / total)

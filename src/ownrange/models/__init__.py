@@ -1,0 +1,1 @@
+"""The families of the adaptive model, and the rules that it is compared with."""

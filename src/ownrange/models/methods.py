@@ -1,0 +1,49 @@
+"""The screening methods, by name."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ownrange import arguments
+from ownrange.cohort.layout import Readings
+from ownrange.kernels.tails import Answer
+from ownrange.models.bayes import Bayes, Judge, Progress, Questions
+from ownrange.models.comparators import Comparator
+from ownrange.priors.prior import Prior
+
+METHODS = (
+    "bayes",
+    "population",
+    "z-score",
+    "universal-variance",
+    "universal-cv",
+    "wada-2004",
+    "rcv",
+    "peb",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class PopulationLimit:
+    """The Bayesian model as it judges a first reading, whatever came before."""
+
+    model: Bayes
+
+    def __call__(
+        self,
+        baseline: Readings,
+        questions: Questions,
+        level: Any,
+        side: str | None,
+        progress: Progress = None,
+    ) -> Answer:
+        first = questions._replace(n=np.zeros_like(questions.n))
+        return self.model(baseline.take(slice(0)), first, level, side, progress)
+
+
+def make_judge(method: str, prior: Prior, alpha: float, tabulate: bool = False) -> Judge:
+    if arguments.choice(method, "method", METHODS) not in ("bayes", "population"):
+        return Comparator(method, prior, arguments.probability(alpha, "alpha"))
+    model = Bayes(prior, tabulate=tabulate)
+    return model if method == "bayes" else PopulationLimit(model)

@@ -1,0 +1,199 @@
+"""Build, check and read the tables that make `normal-cv` fast on a large cohort.
+
+An entry is used only if two tests pass. The table's own differences must bound the error of
+interpolating there (see `kernels.lookup`), and the adaptive quadrature must agree with the table
+at the check points around it. Every other question goes to the quadrature.
+"""
+
+import threading
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ownrange.kernels import blocks, lookup
+from ownrange.kernels.lookup import CELLS, FIRST_TABLE, MARGIN, PIECES, SHAPE, Grid
+from ownrange.kernels.normal import Moments
+from ownrange.kernels.tails import Answer, Query
+from ownrange.models import quadrature
+from ownrange.priors.prior import Prior
+
+LONGEST = len(PIECES)  # baseline with a table
+_N, _PIECE, _PIECES = np.array(
+    [(n, j, k) for n, k in enumerate(PIECES, 1) for j in range(k)], float
+).T
+_U_NODES = 160
+_FIRST_POINTS = 384
+_CHECKED_MEANS = np.linspace(0, SHAPE[0] - 1, 6).round().astype(int)
+_CHECKED_CVS = np.array([3, 5, 8, 15, 24, 32, SHAPE[1] - 1])
+
+
+class Tables:
+    """The tables of one prior at one tail probability. They grow to the longest baseline seen."""
+
+    def __init__(self, prior: Prior, level: float) -> None:
+        self.population = population = prior.population()
+        self.level = level
+        reach = 4.1 * np.hypot(population.sd, prior.within / 2)
+        means = (population.mean - reach).min(), (population.mean + reach).max()
+        self.grid = _grids(prior, means)
+
+        self._lock = threading.Lock()
+        self._built = 0
+        self._logits = blocks.aligned_zeros((len(_N), *SHAPE), np.float32)
+        self._limits = np.zeros((2, len(_N), *SHAPE[:2]), np.float32)
+        self.placed: Any = None
+        self._tabulate_first(means)
+
+    def extend(self, longest: int) -> None:
+        with self._lock:
+            new = slice(self._built, FIRST_TABLE[min(max(longest, 1), LONGEST)])
+            n = _N[new]
+            if not n.size:
+                return
+            shared = (self.population, self.grid, np.full(2, self.level))
+            logits, limits = blocks.run(
+                lookup.tabulate,
+                (n, *self._axes(new), *self._nodes(n)),
+                shared,
+                block=1,
+                grow=4,
+                dtype=np.float32,
+            )
+            self._check(new, logits, limits)
+            self._logits[new], self._limits[:, new] = logits, np.moveaxis(limits, -1, 0)
+            self.placed = blocks.place((self._logits, tuple(self._limits), self.grid), np.float32)
+            self._built = new.stop
+
+    def look_up(
+        self, baseline: Moments, points: np.ndarray, sides: range
+    ) -> tuple[Answer, np.ndarray]:
+        """Answers without the density, and which rows the tables could not serve."""
+        n, mean = baseline.n, np.maximum(baseline.mean, 1e-30)
+        table = np.clip(n - 1, 0, LONGEST - 1).astype(np.int8)
+        order = np.argsort(table, kind="stable")  # one table at a time stays in the cache
+        back = np.empty_like(order)
+        back[order] = np.arange(len(n))
+        rows = [a[order] for a in (table, mean, np.sqrt(baseline.variance) / mean)]
+        first = np.flatnonzero(n == 0)
+
+        def read(x: np.ndarray, wanted: range) -> tuple[np.ndarray, np.ndarray]:
+            logit, ratios = blocks.run(
+                lookup.interpolate,
+                (*rows, (x / mean - 1)[order]),
+                self.placed,
+                block=16_384,
+                dtype=np.float32,
+                sides=wanted,
+            )
+            logit, ratios = logit[back], ratios.take(back, axis=0)
+            logit[first] = np.interp(
+                np.log(np.maximum(x[first], 1e-300)), *self._first, np.nan, np.nan
+            )
+            return np.where(np.isinf(x), -x, logit), ratios
+
+        above, ratios = read(points[:, 0], sides)
+        below = (
+            above if np.array_equal(points[:, 0], points[:, 1]) else read(points[:, 1], sides)[0]
+        )
+        tails, limits = np.empty((2, len(n), 2))
+        tails[:, 0], tails[:, 1] = 1 / (1 + np.exp(-above)), 1 / (1 + np.exp(below))
+        limits[:] = np.inf, -np.inf
+        left = np.isnan(above) | np.isnan(below) | (n > LONGEST)
+        for column, side in enumerate(sides):
+            limits[:, side] = ratios[:, column] * mean
+            limits[first, side] = self._first_limits[side]
+            left |= np.isnan(limits[:, side])
+        return Answer(tails, limits, np.full(len(n), np.nan)), left
+
+    def _tabulate_first(self, means: tuple[float, float]) -> None:
+        """With no baseline the table has one axis, log x, and is read linearly."""
+        log_x = np.linspace(means[0] - 1.5, means[1] + 0.7, _FIRST_POINTS)
+        query = Query(np.exp(np.c_[log_x, log_x]), np.full((_FIRST_POINTS, 2), self.level))
+        priors = quadrature.repeated(self.population, (_FIRST_POINTS,))
+        answer = quadrature.judge_first(priors, query, range(2))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logit = np.log(answer.tails[:, 0] / answer.tails[:, 1])
+            error = np.pad(abs(np.diff(logit, 2)) / 8, 1, mode="edge")
+        self._first = log_x, np.where(error < lookup.LOGIT_TOLERANCE, logit, np.nan)
+        self._first_limits = answer.limits[0]
+
+    def _axes(self, new: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """m, r and x/m - 1 along the three axes of each of these tables."""
+        start, step, unit = self.grid.take(_N[new, None].astype(int) - 1)
+        cells = (np.arange(SHAPE[0]) - MARGIN + _PIECE[new, None] * CELLS) / _PIECES[new, None]
+        b, c = (start[i] + step[i] * np.arange(SHAPE[i]) for i in (1, 2))
+        return np.exp(start[0] + step[0] * cells), unit * np.sinh(b), unit * np.sinh(c)
+
+    def _nodes(self, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Nodes in log u, and their cells.
+
+        Near u = 1 they resolve the tightest baseline. Their spacing grows in proportion to the
+        distance from there, then levels off so that they still resolve the prior and the ridge.
+        """
+        prior = self.population
+        finest = np.exp(prior.log_spread - 2.5 * prior.spread_sd) * 4 / np.sqrt(n[:, None] + 2)
+        level_off = np.maximum(min(1.2, 5 * prior.sd.min()), finest)
+        span = self.grid.step[0, 0] * SHAPE[0]
+        ends = np.array([-min(span, 7.0), min(span, 2.5)])
+        low, high = np.arcsinh(np.sinh(np.clip(ends / level_off, -30, 30)) * level_off / finest).T
+        even = np.linspace(low, high, _U_NODES, axis=1)
+        inner = finest / level_off * np.sinh(even)
+        return level_off * np.arcsinh(inner), np.log(np.cosh(even) / np.hypot(1, inner))
+
+    def _check(self, new: slice, logits: np.ndarray, limits: np.ndarray) -> None:
+        """Blank every block of a table that has a check point in error at one of its corners."""
+        n = _N[new]
+        means, cv, excess = self._axes(new)
+        lattice = np.meshgrid(np.arange(len(n)), _CHECKED_MEANS, _CHECKED_CVS, indexing="ij")
+        k, a, b = (index.ravel() for index in lattice)
+        # The outermost usable entry on each side has the least accurate tail.
+        usable = np.isfinite(logits[k, a, b]) & (abs(logits[k, a, b]) < 14)
+        c = np.c_[SHAPE[2] - 1 - usable[:, ::-1].argmax(axis=1), usable.argmax(axis=1)]
+        ratios = limits[k, a, b].astype(float)
+        mean = means[k, a]
+        baseline = Moments(n[k], mean, (mean * cv[k, b]) ** 2)
+        query = Query(mean[:, None] * (1 + excess[k[:, None], c]), np.full((len(k), 2), self.level))
+        query.points[~usable.any(axis=1)] = np.inf, -np.inf
+        priors = quadrature.repeated(self.population, k.shape)
+        exact = quadrature.judge("normal-cv", priors, baseline, query, None, range(2))
+
+        logit = logits[k[:, None], a[:, None], b[:, None], c].astype(float) * [1, -1]
+        wrong_tail = abs(exact.tails * (1 + np.exp(-logit)) - 1) > 4 * lookup.LOGIT_TOLERANCE
+        allowed = lookup.LIMIT_TOLERANCE * np.maximum(abs(ratios), 0.5)
+        wrong_limit = abs(exact.limits / mean[:, None] - ratios) > allowed
+        logits[_blocks_around(wrong_tail.any(axis=1).reshape(lattice[0].shape))] = np.nan
+        for side in range(2):
+            limits[_blocks_around(wrong_limit[:, side].reshape(lattice[0].shape)), side] = np.nan
+
+
+def _grids(prior: Prior, means: tuple[float, float]) -> Grid:
+    """A long baseline can show a tight CV, so its axes crowd around 0.
+
+    A short one cannot. It needs its entries further out, where the ridge sets its limits.
+    """
+    n = np.arange(1.0, LONGEST + 1)
+    unit = (0.3 + 12 / (n**2 + 2)) * prior.within / max(prior.within_gsd / 1.5, 1)
+    widest = prior.within * prior.within_gsd**3.5 * 1.5
+    ends = (
+        np.outer(means, np.ones(LONGEST)),
+        np.outer([-3.5 / (SHAPE[1] - 4.5), 1], np.arcsinh(widest / unit)),
+        np.arcsinh([-min(1.7, 12 * widest) / unit, (5 + 150 / n**2) * widest / unit]),
+    )
+    start, stop = np.swapaxes(ends, 0, 1)
+    return Grid(start, (stop - start) / np.c_[[CELLS, SHAPE[1] - 1, SHAPE[2] - 1]], unit)
+
+
+def _blocks_around(wrong: np.ndarray) -> np.ndarray:
+    """[n, m, r]: the entries that lie between a wrong check point and its neighbours."""
+    for axis, checked in ((1, _CHECKED_MEANS), (2, _CHECKED_CVS)):
+        entry = np.arange(SHAPE[axis - 1])
+        after = np.minimum(np.searchsorted(checked, entry), len(checked) - 1)
+        before = np.maximum(np.searchsorted(checked, entry, side="right") - 1, 0)
+        wrong = wrong.take(before, axis) | wrong.take(after, axis)
+    return wrong
+
+
+@lru_cache(maxsize=2)
+def tables_for(prior: Prior, level: float) -> Tables:
+    return Tables(prior, level)

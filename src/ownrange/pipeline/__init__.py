@@ -1,0 +1,1 @@
+"""From a file through screening to a file, part by part."""

@@ -1,0 +1,1 @@
+"""What a prior is, and the built-in ones."""

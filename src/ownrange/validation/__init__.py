@@ -1,0 +1,1 @@
+"""Cross-validation sweeps and their held-out refits."""

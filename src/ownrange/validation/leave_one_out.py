@@ -1,0 +1,171 @@
+"""Every subject's leave-one-out prior, from one fit and a few more passes over the cohort.
+
+Without subject i, the estimate moves by the δ at which the other subjects' scores sum to zero.
+That sum is smooth in δ, and all subjects share most of it, so its Taylor series about the full
+fit is taken once and solved for everyone. A subject who moves the fit too far for the series is
+refitted.
+"""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from ownrange.cohort.layout import Readings
+from ownrange.fitting import estimation, training
+from ownrange.fitting.estimation import Estimate
+from ownrange.fitting.likelihood import Likelihood
+from ownrange.fitting.selection import Form
+from ownrange.fitting.structure import Structure
+from ownrange.validation.refitting import Fold, Runner, fit_form
+
+# Below this, one subject can change which optimum is the best, so each refit starts afresh.
+SERIES_FROM = 60  # subjects
+TOLERANCE, PROMISE = 2e-4, 1e-3  # estimated relative errors in a limit: aimed at, and reported
+_PASSES_PER_REFIT = 5
+_MOST_TASKS = 32
+# Refits times subjects, so that the time cannot grow with the square of a large cohort.
+_REFIT_BUDGET, _FEWEST_REFITS = 250_000, 10
+
+
+class Shifts(NamedTuple):
+    """Each training subject's parameters, and the relative error that they leave in a limit."""
+
+    structure: Structure
+    full: np.ndarray  # [P] θ with nobody left out
+    information: np.ndarray | None  # [P, P]; None for a cohort too small for the series
+    subjects: np.ndarray
+    theta: np.ndarray  # [S, P]
+    error: np.ndarray  # estimated
+
+
+def leave_one_out(
+    readings: Readings, subjects: np.ndarray, form: Form, methods: tuple[str, ...], runner: Runner
+) -> tuple[list[Fold], np.ndarray]:
+    """Folds for all the `subjects`, and the errors above the tolerance that no refit has mended.
+
+    Subjects with none of the `readings` get the fit to all.
+    """
+    (shifts,) = runner.map("Fitting", series_shifts, [(readings, form)])
+    where = np.searchsorted(subjects, shifts.subjects)
+    theta = np.tile(shifts.full, (len(subjects), 1))
+    theta[where] = shifts.theta
+    shared = Fold(subjects, methods, shifts.structure.prior(shifts.full), shifts.structure, theta)
+
+    worst = np.argsort(-shifts.error)[: np.count_nonzero(shifts.error > TOLERANCE)]
+    most = _most_refits(len(where))
+    doubtful = np.sort(where[worst[:most]])
+    tasks = [
+        (readings, form, shared.take(batch), shifts.information) for batch in batches(doubtful)
+    ]
+    folds = [fold for done in runner.map("Refitting", _refit_each, tasks) for fold in done]
+    rest = shared.take(np.setdiff1d(np.arange(len(subjects)), doubtful))
+    return [rest, *folds] if len(rest.subjects) else folds, shifts.error[worst[most:]]
+
+
+def _most_refits(subjects: int) -> int:
+    return max(_REFIT_BUDGET // subjects, _FEWEST_REFITS)
+
+
+def batches(items: np.ndarray) -> list[np.ndarray]:
+    """Few enough that a cluster is not sent the whole cohort for every subject."""
+    return np.array_split(items, min(len(items), _MOST_TASKS)) if len(items) else []
+
+
+def _refit_each(
+    readings: Readings, form: Form, fold: Fold, information: np.ndarray | None
+) -> list[Fold]:
+    assert fold.theta is not None
+    folds = []
+    for subject, start in zip(fold.subjects, fold.theta, strict=True):
+        others = readings.take(readings.subject != subject)
+        prior = fit_form(others, form, None if information is None else start, information)
+        folds.append(Fold(np.array([subject]), fold.methods, prior))
+    return folds
+
+
+def series_shifts(readings: Readings, form: Form) -> Shifts:
+    used = training.training_set(readings, form.family)
+    found = estimation.estimate(estimation.structure_for(used, *form), used)
+    likelihood = Likelihood(found.structure, used)
+    size, width = found.scores.shape
+    delta, error, information = np.zeros((size, width)), np.full(size, np.inf), None
+    if size >= SERIES_FROM:
+        series = _Series(likelihood, found)
+        delta, error = series.solve()
+        most = _most_refits(size)
+        passes = _PASSES_PER_REFIT * min((error > TOLERANCE).sum(), most)
+        if passes > width * (width - 1) / 2 or (error > PROMISE).sum() > most:
+            series.add_second_order()
+            delta, error = series.solve()
+        information = series.information()
+    theta = found.theta + delta
+    structure = replace(found.structure, subjects=size - 1)
+    return Shifts(structure, found.theta, information, likelihood.subjects, theta, error)
+
+
+class _Series:
+    """The scores near the full fit, in coordinates u where a standard error is about 1."""
+
+    def __init__(self, likelihood: Likelihood, found: Estimate) -> None:
+        self._likelihood, self._theta = likelihood, found.theta
+        self._penalty = found.structure.penalty()
+        values, vectors = np.linalg.eigh(found.scores.T @ found.scores + np.diag(self._penalty))
+        self._basis = vectors / np.sqrt(values)  # δ = basis @ u
+        # Differences over the distance that subjects typically move do not magnify any noise.
+        self._step = 2 / np.sqrt(len(found.scores))
+
+        likelihood(found.theta)  # its nodes settle, or their move would pass for curvature
+        self._own, self._total = self._scores(np.zeros(len(values)))
+        steps = self._step * np.eye(len(values))
+        self._ahead, self._behind = np.empty((2, *steps.shape))
+        self._own_slope = np.empty((*self._own.shape, len(values)))  # [S, score, u]
+        for a, u in enumerate(steps):
+            (ahead, self._ahead[a]), (behind, self._behind[a]) = self._scores(u), self._scores(-u)
+            self._own_slope[:, :, a] = (ahead - behind) / (2 * self._step)
+        self._slope = (self._ahead - self._behind).T / (2 * self._step)
+        self._bend: np.ndarray | None = None  # [u, u, score]
+
+    def _scores(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each subject's, and their sum with the penalty's."""
+        theta = self._theta + self._basis @ u
+        own = self._likelihood(theta)[1] @ self._basis
+        return own, own.sum(axis=0) - (self._penalty * theta) @ self._basis
+
+    def add_second_order(self) -> None:
+        steps = self._step * np.eye(len(self._theta))
+        along = self._ahead + self._behind - 2 * self._total
+        bend = np.eye(len(steps))[:, :, None] * along
+        for a, b in combinations(range(len(steps)), 2):
+            both = self._scores(steps[a] + steps[b])[1]
+            bend[a, b] = bend[b, a] = both - self._ahead[a] - self._ahead[b] + self._total
+        self._bend = bend / self._step**2
+
+    def information(self) -> np.ndarray:
+        """In θ, and positive definite, as a search needs it."""
+        values, vectors = np.linalg.eigh(-(self._slope + self._slope.T) / 2)
+        root = np.linalg.solve(self._basis.T, vectors * np.sqrt(np.maximum(values, 0.05)))
+        return root @ root.T
+
+    def solve(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each subject's δ, and the relative error that it is estimated to leave in a limit."""
+        # At the full fit all scores sum to zero; what a search leaves of that is nobody's doing.
+        others, inverse = -self._own, np.linalg.inv(self._own_slope - self._slope)
+        rough = np.linalg.solve(-self._slope, others.T).T
+        u = linear = np.einsum("sab,sb->sa", inverse, others)
+        if self._bend is not None:
+            for _ in range(3):
+                bent = np.einsum("sa,sb,abc->sc", u, u, self._bend, optimize=True) / 2
+                u = np.clip(np.einsum("sab,sb->sa", inverse, others + bent), -1e3, 1e3)
+        delta = u @ self._basis.T
+
+        # A limit's relative standard error is about 3/√S, so u moves it by 3|u|/√S. Each further
+        # term of the series is smaller by a ratio, which is gauged three ways.
+        length = np.linalg.norm(u, axis=1) + 1e-300
+        leverage, bending = (np.linalg.norm(linear - v, axis=1) / length for v in (rough, u))
+        ratio = np.maximum(2 * abs(delta).max(axis=1), bending)
+        left_out = ratio if self._bend is None else ratio * (ratio + leverage)
+        error = np.nan_to_num(3 * length / np.sqrt(len(u)) * left_out, nan=np.inf)
+        # Where the series does not shrink, the full fit is the better guess.
+        return np.where((ratio < 1)[:, None], delta, 0.0), error

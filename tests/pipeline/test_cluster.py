@@ -1,0 +1,66 @@
+"""Screening on a real Dask cluster."""
+
+import socket
+
+import numpy as np
+import pytest
+from loopback_cluster import dask  # noqa: F401
+
+import ownrange as own
+from ownrange.pipeline import cluster, collecting, screening
+from ownrange.priors.prior import Component, Prior
+from ownrange.tables import write_columns
+
+pytest.importorskip("distributed")
+
+PRIOR = Prior(family="normal", components=(Component(1, 14, 0.7),), within=0.6, side="both")
+
+
+def test_results_equal_the_local_ones_though_a_worker_dies(cli, dask, tmp_path, monkeypatch):  # noqa: F811
+    values = own.simulate(PRIOR, n_subjects=300, n_readings=10, seed=0).round(1)
+    values[:5, 6:] += 4
+    local = own.screen(values, prior=PRIOR).to_dict()
+    for name, column in own.screen(values, prior=PRIOR, client=dask.client).to_dict().items():
+        np.testing.assert_array_equal(column, local[name])
+
+    order = np.random.default_rng(0).permutation(values.size)
+    columns = {"subject": order // 10, "day": order % 10, "value": values.ravel()[order]}
+    write_columns(columns, tmp_path / "in.csv")
+    PRIOR.save(tmp_path / "prior.toml")
+    command = ("screen", tmp_path / "in.csv", "--prior", tmp_path / "prior.toml", "--by-subject")
+    here = cli(*command, tmp_path / "here.csv")
+
+    add, alive = collecting.Collector.add, []
+
+    def add_and_kill(*arguments):
+        alive.append(dask.workers[0].poll() is None)
+        if len(alive) == 3:
+            dask.workers[0].kill()
+            dask.workers[0].wait()
+        add(*arguments)
+
+    monkeypatch.setattr(collecting.Collector, "add", add_and_kill)
+    monkeypatch.setattr(screening, "CLUSTER_PART_ROWS", 200)
+    there = cli(*command, tmp_path / "there.csv", "--scheduler", dask.address)
+    assert alive == [True] * 3 + [False] * 12
+    assert (there.status, there.out) == (0, here.out)
+    assert (tmp_path / "there.csv").read_text() == (tmp_path / "here.csv").read_text()
+
+    dask.workers[1].kill()
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 1)
+    stranded = cli(*command, tmp_path / "none.csv", "--scheduler", dask.address)
+    assert (stranded.status, stranded.out) == (2, "")
+    assert "no worker" in stranded.err
+
+
+@pytest.mark.parametrize(
+    ("scheme", "message"),
+    [("tcp", "no Dask scheduler"), ("tls", "needs certificates"), ("http", "tcp://HOST:PORT")],
+)
+def test_a_scheduler_that_cannot_be_reached_gets_a_message(monkeypatch, scheme, message):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"{scheme}://127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(ValueError, match=message), cluster.connect(address):
+            pass
