@@ -17,7 +17,8 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["XDG_CACHE_HOME"] = folder.name
+        os.environ["XDG_CACHE_HOME"] = folder.name
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", folder.name)
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.3"
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
