@@ -94,8 +94,8 @@ def command(
 ) -> None:
     """Bootstrap intervals, tests and calibration curves."""
     from ownrange import tables
-    from ownrange.cli._analyses import Analysis
-    from ownrange.cli._samples import Roles, resolve
+    from ownrange.cli._bootstrap.analyses import Analysis
+    from ownrange.cli._bootstrap.samples import Roles, resolve
 
     tables.check_table_output(output, [file])
     figure = _plot.Plot.to(plot, [file, output])

@@ -80,8 +80,8 @@ def command(
     from ownrange import tables
     from ownrange.accuracy.inputs import fractions
     from ownrange.arguments import probability
-    from ownrange.cli._markers import read_markers
-    from ownrange.cli._roc_tables import Analysis
+    from ownrange.cli._roc.analyses import Analysis
+    from ownrange.cli._roc.markers import read_markers
 
     tables.check_table_output(output, [file])
     figure = _plot.Plot.to(plot, [file, output])

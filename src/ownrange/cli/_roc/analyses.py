@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ownrange import accuracy
-from ownrange.cli._markers import Markers
+from ownrange.cli._roc.markers import Markers
 from ownrange.cli._terminal import say
 from ownrange.tables.names import quoted
 

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from ownrange import report, tables
+from ownrange.cli._bootstrap.samples import Design, Roles
 from ownrange.cli._plot import MOST_ROWS, Panel
-from ownrange.cli._samples import Design, Roles
 from ownrange.cli._terminal import say
 from ownrange.report.wording import with_unit
 from ownrange.resampling import Calibration, Interval

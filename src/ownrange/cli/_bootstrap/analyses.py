@@ -94,7 +94,9 @@ class Analysis:
                 columns = _beside({"column": np.full(rows, column, object)}, columns)
             parts.append(columns)
             if figure and len(panels) <= MOST_ROWS:
-                from ownrange.cli._distributions import panel_rows  # Matplotlib is slow to load
+                from ownrange.cli._bootstrap.distributions import (
+                    panel_rows,  # Matplotlib is slow to load
+                )
 
                 panels += panel_rows(table, roles, design, column, variables[0], result)
         if figure:

@@ -1,0 +1,1 @@
+"""What `ownrange bootstrap` reads, computes and draws."""

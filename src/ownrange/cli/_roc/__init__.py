@@ -1,0 +1,1 @@
+"""What `ownrange roc` reads, and the tables that it writes."""
