@@ -11,6 +11,7 @@ import numpy as np
 
 from ownrange import arguments
 from ownrange.kernels.population import Population
+from ownrange.priors.persistence import Persistence
 from ownrange.results import Result
 
 FAMILIES = ("normal-cv", "normal", "lognormal")
@@ -84,6 +85,7 @@ class Prior(_Saved):
     source: str = ""
     pairs: tuple[tuple[float, float], ...] = ()  # (μ, CV) that replace the smooth prior, for study
     fit: Any = field(default=None, compare=False)  # the `FitReport` of a prior just fitted
+    persistence: Persistence | None = None
 
     def __post_init__(self) -> None:
         arguments.choice(self.family, "family", FAMILIES)

@@ -10,7 +10,7 @@ from ownrange.kernels import blocks
 from ownrange.models.bayes import Bayes, Judge, Progress, Questions
 from ownrange.models.methods import make_judge
 from ownrange.priors.prior import Prior
-from ownrange.screening import verdicts
+from ownrange.screening import scores, verdicts
 
 STATUSES = (
     "ok",
@@ -27,7 +27,7 @@ OK, SAME_DAY, EXCLUDED, CENSORED, MISSING, IMPOSSIBLE, NO_TIME, TOO_FEW, FAILED 
 
 _CHUNK = 98_000  # rows whose temporary arrays stay in a processor's cache
 _JUDGED = verdicts.Verdicts._fields[:-1]
-_REAL = ("lower", "upper", "p_value", "score", "normal_score", "sequence_p", "resolution")
+_REAL = ("lower", "upper", "p_value", "score", "normal_score", "resolution")
 _COLUMNS: dict[str, type] = {"n_previous": int, "flagged": bool} | dict.fromkeys(_REAL, float)
 
 
@@ -46,6 +46,7 @@ class Part(NamedTuple):
     options: Options
     readings: Readings
     kept_out: np.ndarray  # flagged or masked
+    tails: np.ndarray  # [N, 2] as in `Verdicts`: all evidence over time is computed from these
 
     def judge(self) -> Judge:
         options = self.options
@@ -103,13 +104,14 @@ def screen_part(
     columns: dict[str, np.ndarray] = {
         name: np.empty(len(given.row), dtype) for name, dtype in _COLUMNS.items()
     }
+    columns["tails"] = np.empty((len(given.row), 2))
     codes = np.empty(len(given.row), np.int8)
 
     def first_pass(rows: slice) -> None:
         readings = rounding.with_steps(given.take(rows), prior)
         joining = readings.joining()
         found = verdicts.decide(judge, readings, joining, alpha, side, progress=progress)
-        _record(columns, rows, readings, joining, found)
+        _record(columns, rows, readings, found)
         codes[rows] = _codes(readings, joining, found, options.method)
 
     blocks.each(first_pass, segments.chunks(given.subject, _CHUNK * blocks.growth(8)))
@@ -126,25 +128,23 @@ def screen_part(
         )
         if unflagged:
             baseline = these.joining() & ~kept_out[rows]
-            _record(
-                columns, rows, these, baseline, verdicts.decide(judge, these, baseline, alpha, side)
-            )
+            _record(columns, rows, these, verdicts.decide(judge, these, baseline, alpha, side))
     status[possible] = codes
     columns["masked"] = kept_out & ~columns["flagged"]
-    return Part(prior, options, readings, kept_out), columns, status
+    tails = columns.pop("tails")
+    return Part(prior, options, readings, kept_out, tails), columns, status
 
 
 def _record(
     columns: dict[str, np.ndarray],
     rows: Any,
     readings: Readings,
-    baseline: np.ndarray,
     found: verdicts.Verdicts,
 ) -> None:
     for name in _JUDGED:
         columns[name][rows] = getattr(found, name)
-    columns["normal_score"][rows], cautious = verdicts.normal_scores(readings, found.tails)
-    columns["sequence_p"][rows] = verdicts.sequence_p(cautious, readings, baseline)
+    columns["tails"][rows] = found.tails
+    columns["normal_score"][rows] = scores.normal_score(readings, found.tails)
     columns["score"][rows] = 0.0 - np.log10(found.p_value)
     columns["resolution"][rows] = readings.step
 

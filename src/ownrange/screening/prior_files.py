@@ -10,6 +10,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from ownrange.priors.persistence import Persistence
 from ownrange.priors.prior import Component, Drift, Outliers, Prior, StratifiedPrior
 
 FORMAT = 1
@@ -20,7 +21,7 @@ AnyPrior = Prior | StratifiedPrior
 PriorSource = AnyPrior | str | os.PathLike[str]
 
 _TEXT_KEYS = ("name", "marker", "unit", "source", "family", "side")
-_TERMS = ("drift", "outliers", "pairs")
+_TERMS = ("drift", "outliers", "persistence", "pairs")
 
 
 def load_prior(source: PriorSource) -> AnyPrior:
@@ -139,6 +140,9 @@ def _prior(table: Any) -> Prior:
     if "outliers" in table:
         given = _keys(table["outliers"], "[outliers]", ["rate", "scale"], ["shift", "far"])
         terms["outliers"] = Outliers(**given)
+    if "persistence" in table:
+        given = _keys(table["persistence"], "[persistence]", [], Persistence._fields)
+        terms["persistence"] = Persistence(**given)
     if "pairs" in table:
         pairs = table["pairs"]
         if not isinstance(pairs, list) or any(
@@ -207,8 +211,8 @@ def _lines(prior: AnyPrior, prefix: str) -> list[str]:
         lines += section(f"[[{prefix}set_point]]", names, part_values)
     spread = prior.within, prior.within_gsd
     lines += section(f"[{prefix}within]", ["geometric_mean", "geometric_sd"], spread)
-    for name, term in (("drift", prior.drift), ("outliers", prior.outliers)):
-        if term:
+    for name in ("drift", "outliers", "persistence"):
+        if term := getattr(prior, name):
             lines += section(f"[{prefix}{name}]", term._fields, term)
     return lines
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ownrange.cohort.layout import Cohort
 from ownrange.results import Result
+from ownrange.screening import scores
 from ownrange.screening.parts import MISSING, STATUSES, Part
 from ownrange.screening.prior_files import AnyPrior
 from ownrange.screening.subjects import Subjects, summarise
@@ -91,7 +92,6 @@ class Screening(Result):
     p_value: np.ndarray
     score: np.ndarray
     normal_score: np.ndarray
-    sequence_p: np.ndarray
     flagged: np.ndarray
     masked: np.ndarray
     resolution: np.ndarray
@@ -104,6 +104,17 @@ class Screening(Result):
     cohort: Cohort  # the input, sorted by subject and time
     _parts: tuple[Part, ...]
     _status_codes: np.ndarray
+
+    @cached_property
+    def sequence_p(self) -> np.ndarray:
+        p = np.full(self.p_value.size, np.nan)
+        for part in self._parts:
+            baseline = part.readings.joining()
+            if self.baseline == "unflagged":
+                baseline &= ~part.kept_out
+            score = scores.cautious_score(part.tails)
+            p[part.readings.row] = scores.sequence_p(score, part.readings, baseline)
+        return p.reshape(self.p_value.shape)
 
     def to_dict(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name).ravel() for name in COLUMNS}

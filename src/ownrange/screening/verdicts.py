@@ -1,9 +1,8 @@
-"""From a method's tail probabilities to p-values, limits, flags and the sequence test."""
+"""From a method's tail probabilities to p-values, limits and flags."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import erfc, ndtri
 
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
@@ -12,7 +11,6 @@ from ownrange.models.bayes import LOWER, UPPER, Judge, Progress, Questions
 
 SMALLEST_ALPHA = 1e-12
 SMALLEST_P = 1e-20  # the quadrature leaves out about this much of the posterior
-SEQUENCE = 4  # earlier readings in the sequence test
 
 
 class Verdicts(NamedTuple):
@@ -111,31 +109,3 @@ def without_flagged(
         for whole, part in zip(verdicts, again, strict=True):
             whole[stale] = part
     raise AssertionError("each attempt settles at least one more reading")
-
-
-def normal_scores(readings: Readings, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each reading's normal score, and the least extreme one that rounding or censoring allows."""
-    above, below = np.maximum(tails, SMALLEST_P).T
-    cautious = ndtri(np.minimum(np.minimum(above, below), 0.5)) * np.where(above < below, -1, 1)
-    middle = cautious.copy()
-    # The middle of a rounded reading's range of probabilities; a far tail keeps its own score.
-    rounded = np.flatnonzero((readings.step > 0) & (abs(cautious) < 4))
-    middle[rounded] = ndtri((below[rounded] + 1 - above[rounded]) / 2)
-    middle[readings.censored != 0] = np.nan
-    return middle, cautious
-
-
-def sequence_p(score: np.ndarray, readings: Readings, baseline: np.ndarray) -> np.ndarray:
-    """χ² test of each squared score plus those of the last baseline readings of earlier days."""
-    baseline = baseline & ~np.isnan(score)
-    n = readings.previous(baseline)
-    squares, subject = score[baseline] ** 2, readings.subject[baseline]
-    window = np.append(squares, 0.0)  # the sum up to each baseline reading, and 0 for none
-    for back in range(1, SEQUENCE):
-        window[back:-1] += squares[:-back] * (subject[back:] == subject[:-back])
-    begin = segments.at_start(np.cumsum(baseline) - baseline, segments.starts(readings.subject))
-    half = (score**2 + window[np.where(n > 0, begin + n - 1, -1)]) / 2
-    # The χ² tail in closed form, for min(n, 4) + 1 degrees of freedom.
-    root, fall = np.sqrt(half), np.exp(-half)
-    odd = erfc(root) + fall * root * (2 / np.sqrt(np.pi)) * ((n > 0) + (n > 2) * half / 1.5)
-    return np.minimum(np.where((n == 1) | (n == 3), fall * (1 + (n == 3) * half), odd), 1.0)
