@@ -1,37 +1,88 @@
 """Judge each biomarker reading against that person's own range.
 
-Names load on first use, so that `ownrange --help` does not wait for JAX.
+Names load on first use, so that `ownrange --help` does not wait for JAX. A public name stands
+three times below: imported for editors and type checkers, in `_HOMES` for the running program,
+and in `__all__`. A test holds the three together.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
-    "Prior": "priors.prior",
-    "load_prior": "screening.prior_files",
-    "predictive": "screening.predictive",
-    "simulate": "screening.simulation",
-    "screen": "screening.screen",
-    "fit_prior": "fitting.fit",
-    "cross_validate": "validation.cross_validation",
-    "Doping": "screening.doping",
-    "estimate_prevalence": "screening.prevalence",
-    "bootstrap": "resampling",
-    "roc": "accuracy",
-    "compare_roc": "accuracy",
+    "accuracy": ["Roc", "compare_roc", "roc"],
+    "fitting.fit": ["fit_prior"],
+    "priors.prior": ["Prior", "StratifiedPrior"],
+    "resampling": ["Interval", "bootstrap"],
+    "screening.doping": ["Doping"],
+    "screening.predictive": ["Predictive", "predictive"],
+    "screening.prevalence": ["Prevalence", "estimate_prevalence"],
+    "screening.prior_files": ["load_prior"],
+    "screening.result": ["Screening"],
+    "screening.screen": ["screen"],
+    "screening.simulation": ["simulate"],
+    "screening.subjects": ["Subjects"],
+    "validation.cross_validation": ["cross_validate"],
+    "validation.sweep": ["Sweep"],
 }
 _PACKAGES = ("accuracy", "report", "resampling", "screening", "tables")
 
+if TYPE_CHECKING:
+    from ownrange import accuracy, report, resampling, screening, tables
+    from ownrange.accuracy import Roc, compare_roc, roc
+    from ownrange.fitting.fit import fit_prior
+    from ownrange.priors.prior import Prior, StratifiedPrior
+    from ownrange.resampling import Interval, bootstrap
+    from ownrange.screening.doping import Doping
+    from ownrange.screening.predictive import Predictive, predictive
+    from ownrange.screening.prevalence import Prevalence, estimate_prevalence
+    from ownrange.screening.prior_files import load_prior
+    from ownrange.screening.result import Screening
+    from ownrange.screening.screen import screen
+    from ownrange.screening.simulation import simulate
+    from ownrange.screening.subjects import Subjects
+    from ownrange.validation.cross_validation import cross_validate
+    from ownrange.validation.sweep import Sweep
+else:  # hidden from type checkers, which would otherwise accept any misspelt name
 
-def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in _PACKAGES:
+            return import_module(f"{__name__}.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{home}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+__all__ = [
+    "Doping",
+    "Interval",
+    "Predictive",
+    "Prevalence",
+    "Prior",
+    "Roc",
+    "Screening",
+    "StratifiedPrior",
+    "Subjects",
+    "Sweep",
+    "accuracy",
+    "bootstrap",
+    "compare_roc",
+    "cross_validate",
+    "estimate_prevalence",
+    "fit_prior",
+    "load_prior",
+    "predictive",
+    "report",
+    "resampling",
+    "roc",
+    "screen",
+    "screening",
+    "simulate",
+    "tables",
+]
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_PACKAGES])
+    return __all__
