@@ -26,6 +26,7 @@ R = TypeVar("R")
 ACCELERATOR_FACTOR = 64
 
 _thread = threading.local()
+_started_in: int | None = None  # the process in which JAX's threads were started
 
 
 def run(
@@ -45,7 +46,7 @@ def run(
     many. Floating-point inputs are cast to `dtype`. Keywords in `static` are compiled in.
     `progress` is told the number of rows in each finished block.
     """
-    devices = tuple(jax.local_devices())
+    devices = local_devices()
     size = block * growth(grow)
     compiled = _compile(kernel, devices, tuple(sorted(static.items())))
     rows = jax.tree.map(np.asarray, rows)
@@ -80,15 +81,27 @@ def run(
     return result[0]
 
 
+def local_devices() -> tuple[jax.Device, ...]:
+    """This process's devices. A fork lacks its parent's threads, and would wait on them forever."""
+    global _started_in
+    _started_in = _started_in or os.getpid()
+    if _started_in != os.getpid():
+        raise RuntimeError(
+            "this process was forked from one that had used JAX, which does not survive a fork: "
+            'spawn the workers instead, as with multiprocessing.get_context("spawn")'
+        )
+    return tuple(jax.local_devices())
+
+
 def growth(grow: int = ACCELERATOR_FACTOR) -> int:
     """How many times a CPU's block the local devices take in one call."""
-    devices = jax.local_devices()
+    devices = local_devices()
     return len(devices) * (1 if devices[0].platform == "cpu" else grow)
 
 
 def place(tree: Any, dtype: Any = np.float64) -> Any:
     """Put `shared` arrays on the devices, to be passed to `run` many times without a copy."""
-    devices = tuple(jax.local_devices())
+    devices = local_devices()
     where = NamedSharding(_mesh(devices), PartitionSpec()) if len(devices) > 1 else None
 
     def put(array: Any) -> jax.Array:
