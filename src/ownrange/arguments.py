@@ -1,6 +1,6 @@
 """Turn what callers pass into checked NumPy arrays. Every fault is a `ValueError`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -59,6 +59,32 @@ def labels(values: Any, name: str, length: int | None = None) -> tuple[np.ndarra
     index = {label: i for i, label in enumerate(distinct)}
     codes = np.fromiter(map(index.__getitem__, array), np.intp, len(array))
     return np.fromiter(distinct, object, len(distinct)), codes
+
+
+def same_index(**columns: object) -> None:
+    """Refuse pandas columns whose indexes differ, because rows are paired by position.
+
+    Give the columns that describe the same rows. A dict of columns is searched too, and whatever
+    has no index is passed over. A difference in length is left to the check of shapes.
+    """
+    first: dict[int, tuple[str, Any]] = {}
+    for name, index in _indexes(columns):
+        other_name, other = first.setdefault(len(index), (name, index))
+        if not index.equals(other):
+            raise ValueError(
+                f"{other_name} and {name} have different pandas indexes, and rows are paired by "
+                "position: take both from one DataFrame or align them with .reindex(); if the "
+                "positions do match, pass .to_numpy()"
+            )
+
+
+def _indexes(columns: Mapping[str, object]) -> Iterator[tuple[str, Any]]:
+    for name, column in columns.items():
+        index = getattr(column, "index", None)
+        if isinstance(column, Mapping):
+            yield from _indexes({f"{name}[{key!r}]": part for key, part in column.items()})
+        elif hasattr(index, "equals"):  # a list's `index` is a method
+            yield name, index
 
 
 def probability(value: Any, name: str) -> float:

@@ -94,6 +94,15 @@ def lay_out(
     time_unit: str = "days",
 ) -> Cohort:
     """Long columns in any row order, or a matrix with a subject per row."""
+    arguments.same_index(
+        values=values,
+        subjects=subjects,
+        times=times,
+        exclude=exclude,
+        censored=censored,
+        resolution=resolution,
+        strata=strata,
+    )
     values = arguments.numbers(values, "values")
     shape, size = values.shape, values.size
     if values.ndim not in (1, 2) or not size:
