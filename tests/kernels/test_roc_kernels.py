@@ -3,7 +3,7 @@ import pytest
 from accuracy_data import binormal, pairs_auc
 
 import ownrange as own
-from ownrange.accuracy.summaries import Summary
+from ownrange.accuracy.curves.summaries import Summary
 
 SUMMARIES = [
     Summary("auc"),

@@ -1,16 +1,25 @@
 """Evaluate a marker: accuracy, ROC curves, imperfect studies and study design."""
 
-from ownrange.accuracy.adjusted import adjusted_roc
-from ownrange.accuracy.band import Band
 from ownrange.accuracy.binary import binary_accuracy, two_by_two
 from ownrange.accuracy.combination import combine, incremental_value
-from ownrange.accuracy.comparison import Comparison, compare_roc
-from ownrange.accuracy.curve import Curve
-from ownrange.accuracy.curves import Curves
-from ownrange.accuracy.empirical import Roc
-from ownrange.accuracy.latent import latent_class
+from ownrange.accuracy.covariates.adjusted import adjusted_roc
+from ownrange.accuracy.covariates.regression import roc_regression
+from ownrange.accuracy.curves.band import Band
+from ownrange.accuracy.curves.collection import Curves
+from ownrange.accuracy.curves.comparison import Comparison, compare_roc
+from ownrange.accuracy.curves.curve import Curve
+from ownrange.accuracy.curves.empirical import Roc
+from ownrange.accuracy.curves.panel import Panel, roc
+from ownrange.accuracy.imperfect.latent import latent_class
+from ownrange.accuracy.imperfect.reference import composite_reference, reference_corrected
+from ownrange.accuracy.imperfect.timedependent import roc_by_lag, time_dependent_roc
+from ownrange.accuracy.imperfect.verification import (
+    relative_accuracy,
+    verification_bounds,
+    verification_corrected,
+)
+from ownrange.accuracy.imperfect.verified_curve import verification_corrected_roc
 from ownrange.accuracy.measures import Estimate, Measures
-from ownrange.accuracy.panel import Panel, roc
 from ownrange.accuracy.planning import (
     optimal_ratio,
     plan_auc,
@@ -18,15 +27,6 @@ from ownrange.accuracy.planning import (
     plan_paired_auc,
     plan_roc_point,
 )
-from ownrange.accuracy.reference import composite_reference, reference_corrected
-from ownrange.accuracy.regression import roc_regression
-from ownrange.accuracy.timedependent import roc_by_lag, time_dependent_roc
-from ownrange.accuracy.verification import (
-    relative_accuracy,
-    verification_bounds,
-    verification_corrected,
-)
-from ownrange.accuracy.verified_curve import verification_corrected_roc
 
 __all__ = [
     "Band",

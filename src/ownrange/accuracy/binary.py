@@ -3,7 +3,7 @@
 from typing import Any
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.cells import Cells
+from ownrange.accuracy.contingency import Cells
 from ownrange.accuracy.measures import Estimate, Measures
 from ownrange.arguments import count, probability
 

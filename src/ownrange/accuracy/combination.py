@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.comparison import Comparison, tested
-from ownrange.accuracy.curve import Curve
-from ownrange.accuracy.empirical import Roc
+from ownrange.accuracy.curves.comparison import Comparison, tested
+from ownrange.accuracy.curves.curve import Curve
+from ownrange.accuracy.curves.empirical import Roc
+from ownrange.accuracy.curves.summaries import Summary
+from ownrange.accuracy.curves.vertices import Ranking, Vertices, midranks
 from ownrange.accuracy.glm import Design, fit_binary
 from ownrange.accuracy.logistic import Logistic, fit_logistic
 from ownrange.accuracy.measures import estimate_columns
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.summaries import Summary
-from ownrange.accuracy.vertices import Ranking, Vertices, midranks
 from ownrange.arguments import count, numbers, probability
 from ownrange.resampling.draws import check_seed
 from ownrange.results import Result, text_table

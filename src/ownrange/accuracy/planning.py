@@ -13,8 +13,8 @@ import numpy as np
 from scipy import special, stats
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.comparison import require_paired
-from ownrange.accuracy.empirical import Roc
+from ownrange.accuracy.curves.comparison import require_paired
+from ownrange.accuracy.curves.empirical import Roc
 from ownrange.arguments import choice, count, numbers, probability
 from ownrange.results import Result
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from ownrange import arguments
 from ownrange.resampling import draws, intervals, status
-from ownrange.resampling.curve import UNKNOWNS, Curve
 from ownrange.resampling.distribution import Distribution
 from ownrange.resampling.intervals import Bounds, Level
 from ownrange.resampling.result import Interval
 from ownrange.resampling.samples import gather
+from ownrange.resampling.standard_curve import UNKNOWNS, Curve
 
 _COEFFICIENTS = ("intercept", "slope", "quadratic")
 _DEGREES = {"linear": 1, "quadratic": 2}

@@ -14,7 +14,7 @@ from ownrange.resampling.distribution import Distribution
 from ownrange.resampling.draws import Draws
 from ownrange.resampling.intervals import Bounds, Level
 from ownrange.resampling.samples import Batch
-from ownrange.resampling.statistic import Replicates, Statistic
+from ownrange.resampling.statistics.interface import Replicates, Statistic
 
 R = TypeVar("R")
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments
-from ownrange.resampling import censoring, draws, intervals, names, status
+from ownrange.resampling import censoring, draws, intervals, status
 from ownrange.resampling.engine import Engine, Outcome
-from ownrange.resampling.functions import Function
-from ownrange.resampling.quantiles import Quantiles
 from ownrange.resampling.result import Interval
 from ownrange.resampling.samples import Batch, Samples, as_columns, gather
-from ownrange.resampling.statistic import Statistic
+from ownrange.resampling.statistics import names
+from ownrange.resampling.statistics.functions import Function
+from ownrange.resampling.statistics.interface import Statistic
+from ownrange.resampling.statistics.quantiles import Quantiles
 
 
 def bootstrap(

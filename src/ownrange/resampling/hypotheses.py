@@ -10,8 +10,8 @@ from ownrange import arguments
 from ownrange.resampling import draws, status
 from ownrange.resampling.draws import Draws
 from ownrange.resampling.engine import in_chunks
-from ownrange.resampling.moments import MOMENTS
 from ownrange.resampling.samples import Batch, gather
+from ownrange.resampling.statistics.moments import MOMENTS
 from ownrange.results import Result, text_table
 
 _EXTREMITY: dict[str, np.ufunc] = {"two-sided": np.abs, "greater": np.positive, "less": np.negative}

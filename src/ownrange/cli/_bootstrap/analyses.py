@@ -9,7 +9,8 @@ from ownrange import arguments, resampling, tables
 from ownrange.cli import _samples
 from ownrange.cli._plot import MOST_ROWS, Panel, Plot
 from ownrange.cli._terminal import progress, say
-from ownrange.resampling import draws, names
+from ownrange.resampling import draws
+from ownrange.resampling.statistics import names
 from ownrange.results import Result, text_table
 from ownrange.tables.footers import refuse_bare_summary, refuse_labelled_summary
 from ownrange.tables.names import listed, quoted

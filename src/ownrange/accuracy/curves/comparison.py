@@ -7,12 +7,12 @@ import numpy as np
 from scipy import special
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.curve import Curve
-from ownrange.accuracy.empirical import Roc
+from ownrange.accuracy.curves.curve import Curve
+from ownrange.accuracy.curves.empirical import Roc
+from ownrange.accuracy.curves.summaries import Summary
+from ownrange.accuracy.curves.vertices import SLACK
 from ownrange.accuracy.measures import Estimate, critical, two_sided_p
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.summaries import Summary
-from ownrange.accuracy.vertices import SLACK
 from ownrange.arguments import choice, probability
 from ownrange.results import Result
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments
-from ownrange.resampling.moments import MOMENTS
-from ownrange.resampling.quantiles import Quantiles
-from ownrange.resampling.statistic import Statistic
+from ownrange.resampling.statistics.interface import Statistic
+from ownrange.resampling.statistics.moments import MOMENTS
+from ownrange.resampling.statistics.quantiles import Quantiles
 
 NAMES = (*MOMENTS, "median", "quantile", "reference_limits")
 _ALIASES = {"std": "sd", "var": "variance", "gmean": "geometric_mean"}

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ownrange.accuracy import inputs, mixture
+from ownrange.accuracy import inputs
+from ownrange.accuracy.curves.summaries import percentile_estimates
+from ownrange.accuracy.imperfect import mixture
+from ownrange.accuracy.imperfect.mixture import Model
 from ownrange.accuracy.measures import Estimate, estimate_columns, wilson
-from ownrange.accuracy.mixture import Model
 from ownrange.accuracy.study import each_resample
-from ownrange.accuracy.summaries import percentile_estimates
 from ownrange.arguments import count, labels, numbers, probability
 from ownrange.resampling import draws
 from ownrange.results import Result, text_table

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ownrange.accuracy import inputs, thresholds
-from ownrange.accuracy.curve import Curve
-from ownrange.accuracy.predictive import PredictiveValues, predictive_values
+from ownrange.accuracy import inputs
+from ownrange.accuracy.curves import thresholds
+from ownrange.accuracy.curves.curve import Curve
+from ownrange.accuracy.curves.predictive import PredictiveValues, predictive_values
+from ownrange.accuracy.curves.summaries import Summary
+from ownrange.accuracy.curves.thresholds import Threshold
+from ownrange.accuracy.curves.vertices import SLACK, Ranking, Vertices
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.summaries import Summary
-from ownrange.accuracy.thresholds import Threshold
-from ownrange.accuracy.vertices import SLACK, Ranking, Vertices
 from ownrange.arguments import probability
 from ownrange.kernels import blocks
 from ownrange.kernels import roc as kernels

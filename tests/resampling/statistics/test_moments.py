@@ -6,8 +6,8 @@ from scipy import stats
 
 from ownrange import bootstrap
 from ownrange.resampling.draws import Draws
-from ownrange.resampling.moments import MOMENTS
 from ownrange.resampling.samples import gather
+from ownrange.resampling.statistics.moments import MOMENTS
 
 X, Y = np.random.default_rng(0).lognormal(size=(2, 14))
 

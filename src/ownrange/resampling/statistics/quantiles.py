@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ownrange.kernels import blocks, ranks
-from ownrange.resampling import intervals, order_statistics
+from ownrange.resampling import intervals
 from ownrange.resampling.distribution import Distribution
 from ownrange.resampling.draws import Draws
 from ownrange.resampling.samples import Batch
-from ownrange.resampling.statistic import Replicates, Statistic
+from ownrange.resampling.statistics import order_statistics
+from ownrange.resampling.statistics.interface import Replicates, Statistic
 
 _Z = 1.96
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ownrange.accuracy.curves.summaries import Summary, percentile_estimates
+from ownrange.accuracy.curves.vertices import Vertices
 from ownrange.accuracy.measures import critical
-from ownrange.accuracy.summaries import Summary, percentile_estimates
-from ownrange.accuracy.vertices import Vertices
 from ownrange.arguments import probability
 from ownrange.results import Result, text_table
 
 if TYPE_CHECKING:
-    from ownrange.accuracy.curve import Curve
+    from ownrange.accuracy.curves.curve import Curve
 
 _FPF = np.unique(np.concatenate([np.arange(10) / 1000, np.arange(101) / 100]))
 # Values of FPF + TPF at which a curve is traced, closest together at its ends.

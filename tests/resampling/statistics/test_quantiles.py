@@ -6,7 +6,7 @@ from cocaine import COCAINE
 from scipy import stats
 
 from ownrange import bootstrap
-from ownrange.resampling import order_statistics
+from ownrange.resampling.statistics import order_statistics
 
 
 @pytest.mark.parametrize(("n", "q"), [(5, 0.5), (6, 0.5), (5, 0.1), (6, 0.93), (2, 0.5)])

@@ -15,7 +15,7 @@ from ownrange.resampling import intervals
 from ownrange.resampling.distribution import Distribution
 from ownrange.resampling.draws import Draws
 from ownrange.resampling.samples import Batch
-from ownrange.resampling.statistic import Replicates, Statistic
+from ownrange.resampling.statistics.interface import Replicates, Statistic
 
 # Past this many units the jackknife leaves out groups of them, or its time would be quadratic.
 _MOST_FOLDS = 1000

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.curve import Curve
+from ownrange.accuracy.curves.curve import Curve
+from ownrange.accuracy.curves.vertices import Ranking, Vertices, midranks
 from ownrange.accuracy.glm import Design, fit_binary
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.vertices import Ranking, Vertices, midranks
 from ownrange.arguments import choice
 
 

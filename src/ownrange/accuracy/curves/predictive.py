@@ -8,11 +8,11 @@ import numpy as np
 
 from ownrange.accuracy import inputs
 from ownrange.accuracy.binary import by_prevalence
-from ownrange.accuracy.cells import Cells
+from ownrange.accuracy.contingency import Cells
 from ownrange.results import Result, text_table
 
 if TYPE_CHECKING:
-    from ownrange.accuracy.empirical import Roc
+    from ownrange.accuracy.curves.empirical import Roc
 
 _MOST_THRESHOLDS = 200
 

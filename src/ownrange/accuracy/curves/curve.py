@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.band import Band, curve_band
-from ownrange.accuracy.binormal import binormal_fit
+from ownrange.accuracy.curves.band import Band, curve_band
+from ownrange.accuracy.curves.binormal import binormal_fit
+from ownrange.accuracy.curves.summaries import Summary, logit_interval, safeguard, score_interval
+from ownrange.accuracy.curves.vertices import SLACK, Vertices
 from ownrange.accuracy.measures import Estimate, Measures, wald
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.summaries import Summary, logit_interval, safeguard, score_interval
-from ownrange.accuracy.vertices import SLACK, Vertices
 from ownrange.arguments import choice, probability
 from ownrange.resampling import intervals
 from ownrange.resampling.distribution import Distribution

@@ -12,7 +12,7 @@ from ownrange.resampling import intervals
 from ownrange.resampling.distribution import Distribution
 from ownrange.resampling.draws import Draws
 from ownrange.resampling.samples import Batch
-from ownrange.resampling.statistic import Replicates, Statistic
+from ownrange.resampling.statistics.interface import Replicates, Statistic
 
 # Samples in a block, by the most units they have. A call costs about as much as 100 small samples.
 _BLOCKS = ((64, 512), (256, 64), (16_384, 8), (np.inf, 1))

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import optimize, special
 
 from ownrange.accuracy import inputs
+from ownrange.accuracy.curves.vertices import SLACK, Vertices
 from ownrange.accuracy.measures import Estimate, critical, wald, wilson
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.vertices import SLACK, Vertices
 from ownrange.arguments import choice
 from ownrange.resampling import intervals, status
 from ownrange.resampling.intervals import Bounds, Level

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import special
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.cells import Cells
+from ownrange.accuracy.contingency import Cells
+from ownrange.accuracy.curves.summaries import percentile_estimates
 from ownrange.accuracy.glm import Design, fit_binary
 from ownrange.accuracy.measures import Estimate, Measures
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.summaries import percentile_estimates
 from ownrange.arguments import choice, numbers
 
 TN, FP, FN, TP = range(4)  # then the unverified: 4 for a negative test, 5 for a positive one

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import special
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.adjusted import control_model
+from ownrange.accuracy.covariates.adjusted import control_model
+from ownrange.accuracy.covariates.placements import MATCHED_SETS
+from ownrange.accuracy.curves.summaries import percentile_estimates
+from ownrange.accuracy.curves.vertices import SLACK
 from ownrange.accuracy.glm import Design, fit_binary
 from ownrange.accuracy.measures import Estimate, Measures
-from ownrange.accuracy.placements import MATCHED_SETS
-from ownrange.accuracy.summaries import percentile_estimates
-from ownrange.accuracy.vertices import SLACK
 from ownrange.arguments import numbers
 
 _FPF_POINTS = 12

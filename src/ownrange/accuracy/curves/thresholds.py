@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ownrange.accuracy.cells import effective_size
+from ownrange.accuracy.contingency import effective_size
+from ownrange.accuracy.curves.vertices import SLACK, Vertices
 from ownrange.accuracy.measures import Estimate, Measures, proportion
-from ownrange.accuracy.vertices import SLACK, Vertices
 from ownrange.arguments import probability
 
 if TYPE_CHECKING:
-    from ownrange.accuracy.empirical import Roc
+    from ownrange.accuracy.curves.empirical import Roc
 
 
 class FixedFpf(NamedTuple):

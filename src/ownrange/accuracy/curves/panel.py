@@ -9,12 +9,12 @@ import numpy as np
 from scipy import stats
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.curves import Curves
-from ownrange.accuracy.empirical import Roc, ranked_replicates
+from ownrange.accuracy.curves.collection import Curves
+from ownrange.accuracy.curves.empirical import Roc, ranked_replicates
+from ownrange.accuracy.curves.summaries import Summary
+from ownrange.accuracy.curves.vertices import SLACK
 from ownrange.accuracy.measures import two_sided_p
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.summaries import Summary
-from ownrange.accuracy.vertices import SLACK
 from ownrange.arguments import choice, numbers
 from ownrange.results import text_table
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
+from ownrange.accuracy.curves.summaries import percentile_estimates
+from ownrange.accuracy.curves.vertices import SLACK, Vertices
 from ownrange.accuracy.glm import fit_binary
 from ownrange.accuracy.measures import Measures
-from ownrange.accuracy.summaries import percentile_estimates
-from ownrange.accuracy.vertices import SLACK, Vertices
 
 if TYPE_CHECKING:
-    from ownrange.accuracy.curve import Curve
+    from ownrange.accuracy.curves.curve import Curve
 
 _POINTS = np.linspace(0, 2, 102)[1:-1]  # values of FPF + TPF: evenly spread along the curve
 

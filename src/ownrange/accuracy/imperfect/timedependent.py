@@ -9,11 +9,11 @@ import numpy as np
 from scipy import optimize
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.curve import Curve
-from ownrange.accuracy.curves import Curves
-from ownrange.accuracy.empirical import Roc
+from ownrange.accuracy.curves.collection import Curves
+from ownrange.accuracy.curves.curve import Curve
+from ownrange.accuracy.curves.empirical import Roc
+from ownrange.accuracy.curves.vertices import Ranking, Vertices
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.vertices import Ranking, Vertices
 from ownrange.arguments import choice, numbers
 
 

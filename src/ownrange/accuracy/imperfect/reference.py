@@ -7,7 +7,7 @@ import numpy as np
 
 from ownrange.accuracy import inputs
 from ownrange.accuracy.binary import FN, FP, TN, TP, table_accuracy
-from ownrange.accuracy.cells import Cells
+from ownrange.accuracy.contingency import Cells
 from ownrange.accuracy.measures import Measures, within
 from ownrange.arguments import choice
 

@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.curve import Curve
+from ownrange.accuracy.covariates.placements import (
+    MATCHED_SETS,
+    AreaOnly,
+    ControlModel,
+    PlacedVertices,
+)
+from ownrange.accuracy.curves.curve import Curve
+from ownrange.accuracy.curves.summaries import percentile_estimates
 from ownrange.accuracy.measures import Measures
-from ownrange.accuracy.placements import MATCHED_SETS, AreaOnly, ControlModel, PlacedVertices
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.summaries import percentile_estimates
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from ownrange.accuracy import inputs
+from ownrange.accuracy.curves.vertices import Ranking, Vertices
 from ownrange.accuracy.glm import Design
 from ownrange.accuracy.study import Study
-from ownrange.accuracy.vertices import Ranking, Vertices
 from ownrange.arguments import choice, labels
 
 # So many strata, with so few controls for the median case, are taken for matched sets.

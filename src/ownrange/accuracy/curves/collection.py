@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.curve import Curve, chosen_method, curve_bounds
+from ownrange.accuracy.curves.curve import Curve, chosen_method, curve_bounds
+from ownrange.accuracy.curves.summaries import Summary
 from ownrange.accuracy.measures import Estimate
-from ownrange.accuracy.summaries import Summary
 from ownrange.resampling import status
 from ownrange.resampling.distribution import Distribution
 from ownrange.resampling.draws import check_resamples

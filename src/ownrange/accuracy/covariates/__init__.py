@@ -1,0 +1,1 @@
+"""Accuracy among subjects with the same covariates."""

@@ -1,0 +1,1 @@
+"""ROC curves: their geometry, summaries, intervals, thresholds and comparison."""

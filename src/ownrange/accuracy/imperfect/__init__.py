@@ -1,0 +1,1 @@
+"""Studies with censored follow-up, selective verification or an imperfect reference."""

@@ -1,0 +1,1 @@
+"""The statistics that can be bootstrapped, behind one interface."""
