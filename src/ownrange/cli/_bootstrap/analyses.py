@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments, resampling, tables
-from ownrange.cli import _samples
+from ownrange.cli._bootstrap import samples as _samples
 from ownrange.cli._plot import MOST_ROWS, Panel, Plot
 from ownrange.cli._terminal import progress, say
 from ownrange.resampling import draws
