@@ -1,12 +1,16 @@
 """Screening on a real Dask cluster."""
 
+import os
 import socket
+from functools import partial
 
 import numpy as np
 import pytest
 from loopback_cluster import dask  # noqa: F401
 
 import ownrange as own
+from ownrange import arguments, workers
+from ownrange.errors import is_refusal
 from ownrange.pipeline import cluster, collecting, screening
 from ownrange.priors.prior import Component, Prior
 from ownrange.tables import write_columns
@@ -23,6 +27,16 @@ def test_results_equal_the_local_ones_though_a_worker_dies(cli, dask, tmp_path, 
     for name, column in own.screen(values, prior=PRIOR, client=dask.client).to_dict().items():
         np.testing.assert_array_equal(column, local[name])
 
+    preallocate = dask.client.run(lambda: os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE"))
+    assert "false" in preallocate.values()
+    with monkeypatch.context() as patch, pytest.raises(ValueError, match=r"this machine has 9\.9"):
+        patch.setattr(workers, "__version__", "9.9")
+        own.screen(values, prior=PRIOR, client=dask.client)
+    for work, refusal in ((partial(arguments.count, name="n"), True), (np.zeros, False)):
+        with pytest.raises(ValueError) as caught:
+            list(workers.starmap(dask.client, work, [(-1,)]))
+        assert is_refusal(caught.value) == refusal
+
     order = np.random.default_rng(0).permutation(values.size)
     columns = {"subject": order // 10, "day": order % 10, "value": values.ravel()[order]}
     write_columns(columns, tmp_path / "in.csv")
@@ -32,12 +46,12 @@ def test_results_equal_the_local_ones_though_a_worker_dies(cli, dask, tmp_path, 
 
     add, alive = collecting.Collector.add, []
 
-    def add_and_kill(*arguments):
+    def add_and_kill(*given):
         alive.append(dask.workers[0].poll() is None)
         if len(alive) == 3:
             dask.workers[0].kill()
             dask.workers[0].wait()
-        add(*arguments)
+        add(*given)
 
     monkeypatch.setattr(collecting.Collector, "add", add_and_kill)
     monkeypatch.setattr(screening, "CLUSTER_PART_ROWS", 200)
@@ -47,7 +61,7 @@ def test_results_equal_the_local_ones_though_a_worker_dies(cli, dask, tmp_path, 
     assert (tmp_path / "there.csv").read_text() == (tmp_path / "here.csv").read_text()
 
     dask.workers[1].kill()
-    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 1)
     stranded = cli(*command, tmp_path / "none.csv", "--scheduler", dask.address)
     assert (stranded.status, stranded.out) == (2, "")
     assert "no worker" in stranded.err

@@ -12,6 +12,9 @@ from typing import Annotated
 import typer
 
 from ownrange import __version__, cli, kernel_cache
+from ownrange.cli._groups import with_groups
+from ownrange.cli._terminal import say
+from ownrange.errors import is_refusal
 
 
 def _show_version(wanted: bool) -> None:
@@ -39,7 +42,8 @@ def build() -> typer.Typer:
     )
     for module in pkgutil.iter_modules(cli.__path__):
         if not module.name.startswith("_"):
-            app.command(module.name)(import_module(f"{cli.__name__}.{module.name}").command)
+            command = import_module(f"{cli.__name__}.{module.name}").command
+            app.command(module.name)(with_groups(command))
     return app
 
 
@@ -49,8 +53,11 @@ def run(arguments: list[str]) -> int:
         build()(arguments, prog_name="ownrange")
     except SystemExit as done:
         return int(done.code or 0)
-    except (ValueError, OSError) as error:
-        print(f"ownrange: error: {error}", file=sys.stderr)
+    except Exception as error:
+        if not isinstance(error, OSError) and not is_refusal(error):
+            error.add_note("This is a fault in ownrange. Please report it, with the lines above.")
+            raise
+        say(f"ownrange: error: {error}")
         return 2
     return 0
 

@@ -10,8 +10,13 @@ SECONDS_BETWEEN_LOG_LINES = 10.0
 
 
 def say(*paragraphs: str) -> None:
+    """Names from a file must not be able to send control codes to a terminal."""
     for paragraph in filter(None, paragraphs):
-        print(paragraph, file=sys.stderr)
+        print("\n".join(map(printable, paragraph.split("\n"))), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 @contextmanager
@@ -28,7 +33,7 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(label), total=total)
+        task = bar.add_task(escape(printable(label)), total=total)
         yield lambda amount: bar.advance(task, amount)
 
 

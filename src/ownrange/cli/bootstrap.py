@@ -6,6 +6,7 @@ import typer
 
 from ownrange.cli import _options as opt
 from ownrange.cli import _plot
+from ownrange.cli._groups import Source
 from ownrange.cli._terminal import say
 
 
@@ -14,7 +15,7 @@ def _column(text: str, *names: str) -> Any:
 
 
 def command(
-    file: opt.File,
+    source: Source,
     value: Annotated[list[str] | None, _column("The values. Repeatable.")] = None,
     statistic: Annotated[
         str | None,
@@ -87,18 +88,14 @@ def command(
     ] = None,
     output: opt.Output = None,
     plot: _plot.File = None,
-    sheet: opt.Sheet = None,
-    encoding: opt.Encoding = None,
-    decimal: opt.Decimal = None,
-    missing: opt.Missing = None,
 ) -> None:
     """Bootstrap intervals, tests and calibration curves."""
     from ownrange import tables
     from ownrange.cli._bootstrap.analyses import Analysis
     from ownrange.cli._bootstrap.samples import Roles, resolve
 
-    tables.check_table_output(output, [file])
-    figure = _plot.Plot.to(plot, [file, output])
+    tables.check_table_output(output, source.paths)
+    figure = _plot.Plot.to(plot, [*source.paths, output])
     analysis = Analysis.of(
         {"test": test, "normality": normality, "stability": stability, "calibrate": calibrate},
         statistic=statistic,
@@ -125,9 +122,9 @@ def command(
         measurements=measurements,
     )
     given = Roles(value or (), paired or calibrate, group or (), compare, strata, clusters)
-    with tables.open_table(file, tables.Dialect(sheet, encoding, decimal, None, missing)) as table:
+    with source.open() as table:
         notes = list(table.notes)
         roles = resolve(table, given, analysis.takes("clusters") and not independent, notes)
         say(*notes)
         columns = analysis.run(table, roles, figure)
-    tables.write_columns(columns, output, [file])
+    tables.write_columns(columns, output, source.paths)

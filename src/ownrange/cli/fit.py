@@ -7,56 +7,33 @@ import typer
 
 from ownrange.cli import _options as opt
 from ownrange.cli import _plot
+from ownrange.cli._groups import Form, Layout, Source
 from ownrange.cli._terminal import progress, say
+from ownrange.errors import located
 
 if TYPE_CHECKING:
     from ownrange.screening.prior_files import AnyPrior
 
-PICKED = "Default: picked on held-out subjects."
-
 
 def command(
-    file: opt.File,
+    form: Form,
+    layout: Layout,
+    source: Source,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write the prior here, not to stdout."),
+        Path | None, opt.option("FILE", "Write the prior here, not to stdout.", "--output", "-o")
     ] = None,
     calibration: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Also write the held-out flag rates as a table."),
+        Path | None, opt.option("FILE", "Also write the held-out flag rates as a table.")
     ] = None,
     plot: _plot.File = None,
-    family: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, normal-cv, normal or lognormal.")
-    ] = "auto",
-    components: Annotated[
-        int | None, typer.Option(metavar="N", help=f"Groups of set points. {PICKED}")
-    ] = None,
-    drift: Annotated[bool | None, typer.Option(help=f"Set points move over time. {PICKED}")] = None,
-    outliers: Annotated[bool | None, typer.Option(help=f"Rare outlying days. {PICKED}")] = None,
+    family: Annotated[str, opt.option("NAME", "auto, normal-cv, normal or lognormal.")] = "auto",
     method: Annotated[
-        str, typer.Option(metavar="NAME", help="likelihood, the paper's two-stage, or pairs.")
+        str, opt.option("NAME", "likelihood, the paper's two-stage, or pairs.")
     ] = "likelihood",
     side: Annotated[
-        str, typer.Option(metavar="upper|lower|both", help="The tail that screening will test.")
+        str, opt.option("upper|lower|both", "The tail that screening will test.")
     ] = "both",
     seed: Annotated[int, typer.Option(help="Decides which subjects are held out together.")] = 0,
-    by: opt.By = None,
-    subject: opt.Subject = None,
-    time: opt.Time = None,
-    time_unit: opt.TimeUnit = "days",
-    value: opt.Values = None,
-    marker: opt.Marker = None,
-    only: opt.Only = None,
-    unit: opt.Unit = None,
-    exclude: opt.Exclude = None,
-    valid: opt.Valid = None,
-    resolution: opt.Resolution = None,
-    missing: opt.Missing = None,
-    decimal: opt.Decimal = None,
-    date_format: opt.DateFormat = None,
-    sheet: opt.Sheet = None,
-    encoding: opt.Encoding = None,
 ) -> None:
     """Fit a prior to clean subjects' readings, for each marker in a file.
 
@@ -64,56 +41,52 @@ def command(
     """
     from ownrange import tables
     from ownrange.fitting.fit import fit_prior
+    from ownrange.pipeline.matching import place
     from ownrange.screening.prior_files import dumps
+    from ownrange.tables.readings import left_out
 
-    tables.check_output(output, [file])
+    tables.check_output(output, source.paths)
     if calibration:
         if method != "likelihood":
             raise ValueError("--calibration needs --method likelihood, which holds subjects out")
-        tables.check_table_output(calibration, [file, output])
-    figure = _plot.Plot.to(plot, [file, output, calibration])
-    markers, notes = tables.load_readings(
-        file,
-        tables.Columns(subject, time, value, marker, unit, exclude, valid, resolution, by),
-        tables.Dialect(sheet, encoding, decimal, date_format, missing),
-        only=only,
-        gaps_matter=drift is not False and family != "normal-cv" and method == "likelihood",
-    )
+        tables.check_table_output(calibration, [*source.paths, output])
+    figure = _plot.Plot.to(plot, [*source.paths, output, calibration])
+    with source.open(layout.date_format) as table:
+        file = tables.ReadingsFile(table, layout.columns(), only=layout.only)
+        drifts = form.drift is not False and family != "normal-cv" and method == "likelihood"
+        file.settle_dates(gaps_matter=drifts)
+        markers = list(file.parts())
+    others = "; --only fits the markers that you name" if len(markers) > 1 else ""
     priors = {}
     for readings in markers:
         name = readings.marker
-        try:
-            with progress(f"Fitting {name!r}, step" if name else "Fitting, step") as advance:
-                priors[name] = fit_prior(
-                    readings.values,
-                    readings.subjects,
-                    readings.times,
-                    family=family,
-                    components=components,
-                    drift=drift,
-                    outliers=outliers,
-                    method=method,
-                    by=by or "",
-                    time_unit=time_unit,
-                    side=side,
-                    marker=name,
-                    unit=readings.unit,
-                    seed=seed,
-                    progress=lambda _: advance(1),
-                    **readings.options(),
-                )
-        except ValueError as error:
-            where = f"{file}, marker {name!r}" if name else file
-            others = "; --only fits the markers that you name" if len(markers) > 1 else ""
-            raise ValueError(f"{where}: {error}{others}") from None
+        label = f"Fitting {name!r}, step" if name else "Fitting, step"
+        with located(place(table.source, name), others), progress(label) as advance:
+            priors[name] = fit_prior(
+                readings.values,
+                readings.subjects,
+                readings.times,
+                family=family,
+                method=method,
+                by=layout.by or "",
+                time_unit=layout.time_unit,
+                side=side,
+                marker=name,
+                unit=readings.unit,
+                seed=seed,
+                progress=lambda _: advance(1),
+                **vars(form),
+                **readings.options(),
+            )
 
-    with tables.atomic_output(output, [file]) as draft:
+    with tables.atomic_output(output, source.paths) as draft:
         draft.write_text(dumps(priors if len(priors) > 1 else priors[name]), encoding="utf-8")
     if calibration:
-        tables.write_columns(_calibration_table(priors), calibration, [file])
+        tables.write_columns(_calibration_table(priors), calibration, source.paths)
     if figure:
-        figure.priors(priors, markers, time_unit)
-    say(*notes, *(f"\n{prior.summary()}" for prior in priors.values()))
+        figure.priors(priors, markers, layout.time_unit)
+    say(file.describe(), *file.notes, *left_out(markers))
+    say(*(f"\n{prior.summary()}" for prior in priors.values()))
 
 
 def _calibration_table(priors: dict[str, "AnyPrior"]) -> dict[str, list[Any]]:

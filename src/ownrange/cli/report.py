@@ -7,6 +7,7 @@ import typer
 
 from ownrange.cli import _options as opt
 from ownrange.cli import _plot
+from ownrange.cli._groups import Judging, Layout, Source
 from ownrange.cli._terminal import progress, say
 
 if TYPE_CHECKING:
@@ -21,69 +22,39 @@ _IDENTIFYING = ("output", "subject_id", "sheet", "pseudonym_secret", "pseudonym_
 
 def command(
     context: typer.Context,
-    file: opt.File,
-    prior: opt.Priors,
+    judging: Judging,
+    layout: Layout,
+    source: Source,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write this .html file, not stdout."),
+        Path | None, opt.option("FILE", "Write this .html file, not stdout.", "--output", "-o")
     ] = None,
-    subject_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="Write this one subject's dossier.")
-    ] = None,
+    subject_id: Annotated[str | None, opt.option("ID", "Write this one subject's dossier.")] = None,
     compare: _plot.Compare = None,
     top: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Chart at most N subjects. Default: all that fit 9.5 MB."),
+        opt.option("N", "Chart at most N subjects. Default: all that fit 9.5 MB."),
     ] = None,
-    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
+    title: Annotated[str | None, opt.option("TEXT", "The page's heading.")] = None,
     pseudonyms: Annotated[
         bool, typer.Option("--pseudonyms", help="Replace the subjects' identifiers.")
     ] = False,
     pseudonym_secret: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Use pseudonyms, the same each time for this secret."),
+        Path | None, opt.option("FILE", "Use pseudonyms, the same each time for this secret.")
     ] = None,
     pseudonym_table: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Use pseudonyms, and write who is who to this table."),
+        Path | None, opt.option("FILE", "Use pseudonyms, and write who is who to this table.")
     ] = None,
-    alpha: opt.Alpha = 0.001,
-    side: opt.Side = None,
-    baseline: Annotated[
-        str, typer.Option(metavar="all|unflagged", help="Which earlier readings to judge on.")
-    ] = "all",
-    subject: opt.Subject = None,
-    one_subject: opt.OneSubject = False,
-    time: opt.Time = None,
-    time_unit: opt.TimeUnit = "days",
-    value: opt.Values = None,
-    marker: opt.Marker = None,
-    only: opt.Only = None,
-    unit: opt.Unit = None,
-    by: opt.By = None,
-    exclude: opt.Exclude = None,
-    valid: opt.Valid = None,
-    resolution: opt.Resolution = None,
-    check_scale: Annotated[
-        bool, typer.Option(help="Refuse readings that plainly cannot come from the prior.")
-    ] = True,
-    missing: opt.Missing = None,
-    decimal: opt.Decimal = None,
-    date_format: opt.DateFormat = None,
-    sheet: opt.Sheet = None,
-    encoding: opt.Encoding = None,
 ) -> None:
     """Screen a file, and write one HTML page for review: worklist, charts and provenance."""
     from ownrange import arguments, report, tables
     from ownrange.pipeline.matching import Priors
-    from ownrange.pipeline.screening import FileScreening, Settings, screen_job
+    from ownrange.pipeline.screening import FileScreening, screen_job
     from ownrange.report.passport import checked_methods
-    from ownrange.screening.screen import checked_alpha
     from ownrange.tables.atomic import to_stdout
 
-    settings = Settings(checked_alpha(alpha), side, baseline, time_unit, check_scale)
-    priors = Priors.load(prior)
-    inputs = [Path(file), *priors.paths, pseudonym_secret]
+    settings = judging.settings(layout.time_unit)
+    priors = Priors.load(judging.prior)
+    inputs = [*map(Path, source.paths), *priors.paths, pseudonym_secret]
     tables.check_output(output, inputs)
     if output and output.suffix.lower() not in ("", ".html", ".htm"):
         raise ValueError(f"{output}: the report is a web page, so end its name in .html")
@@ -100,12 +71,9 @@ def command(
         secret = pseudonym_secret.read_bytes().strip() if pseudonym_secret else None
         rename = report.Pseudonyms(secret)
 
-    columns = tables.Columns(
-        subject, time, value, marker, unit, exclude, valid, resolution, by, one_subject=one_subject
-    )
-    dialect = tables.Dialect(sheet, encoding, decimal, date_format, missing)
-    with tables.open_table(file, dialect) as table:
-        plan = FileScreening(table, priors, columns, settings, only)
+    columns = layout.columns(one_subject=judging.one_subject)
+    with source.open(layout.date_format) as table:
+        plan = FileScreening(table, priors, columns, settings, layout.only)
         plan.file.settle_dates(gaps_matter=True)  # the page prints the dates
         rows, markers = table.row_numbers(), []
         with progress("Screening", plan.file.n_readings) as advance:
@@ -117,9 +85,9 @@ def command(
                 )
         notes = [plan.file.describe(), *plan.file.notes]
         options = _options(context, plan.file.columns, withhold=rename is not None)
-        source = report.Source(table.source, report.checksum(table.path), options, notes)
+        origin = report.Source(table.source, report.checksum(table.path), options, notes)
 
-    page: dict[str, Any] = {"source": source, "pseudonyms": rename}
+    page: dict[str, Any] = {"source": origin, "pseudonyms": rename}
     page |= {} if title is None else {"title": title}
     listed = {label for each in markers for label in each.subjects}
     with progress("Writing"):

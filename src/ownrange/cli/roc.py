@@ -6,6 +6,7 @@ import typer
 
 from ownrange.cli import _options as opt
 from ownrange.cli import _plot
+from ownrange.cli._groups import Source
 from ownrange.cli._terminal import say
 
 Show = Literal[
@@ -22,7 +23,7 @@ Show = Literal[
 
 
 def command(
-    file: opt.File,
+    source: Source,
     marker: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Repeatable. Default: every column of numbers."),
@@ -71,10 +72,6 @@ def command(
     seed: Annotated[int, typer.Option(help="For resamples and folds.")] = 0,
     output: opt.Output = None,
     plot: _plot.File = None,
-    sheet: opt.Sheet = None,
-    encoding: opt.Encoding = None,
-    decimal: opt.Decimal = None,
-    missing: opt.Missing = None,
 ) -> None:
     """Evaluate markers: ROC curves, thresholds, comparison and combination."""
     from ownrange import tables
@@ -83,8 +80,8 @@ def command(
     from ownrange.cli._roc.analyses import Analysis
     from ownrange.cli._roc.markers import read_markers
 
-    tables.check_table_output(output, [file])
-    figure = _plot.Plot.to(plot, [file, output])
+    tables.check_table_output(output, source.paths)
+    figure = _plot.Plot.to(plot, [*source.paths, output])
     probability(confidence, "--confidence")
     fractions([0, *(fpf or ()), *(tpf or ())], "each --fpf and --tpf")
     if cohort and prevalence is not None:
@@ -105,7 +102,7 @@ def command(
             partner = f"--show {' or '.join(shows)}" if shows else "--baseline"
             raise ValueError(f"{option} has no effect here: it goes with {partner}")
 
-    with tables.open_table(file, tables.Dialect(sheet, encoding, decimal, None, missing)) as table:
+    with source.open() as table:
         known = [table.require(name, "--baseline") for name in baseline or ()]
         chosen = [*known, *marker] if marker else []
         markers = read_markers(table, chosen, disease, positive, subject, independent)
@@ -126,7 +123,7 @@ def command(
         resamples=resamples,
         seed=seed,
     )
-    tables.write_columns(getattr(data, show)(), output, [file])
+    tables.write_columns(getattr(data, show)(), output, source.paths)
     if figure:
         figure.curves(data.panel, confidence=confidence, seed=seed, n_resamples=resamples or 2000)
     if show == "summary":

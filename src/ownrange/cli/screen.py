@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from ownrange.cli import _options as opt
 from ownrange.cli import _plot
+from ownrange.cli._groups import Judging, Layout, Source
 from ownrange.cli._terminal import progress, say
 
 if TYPE_CHECKING:
@@ -19,48 +18,21 @@ STABILITY_YEARS = 8
 
 
 def command(
-    file: opt.File,
-    prior: opt.Priors,
+    judging: Judging,
+    layout: Layout,
+    source: Source,
     output: opt.Output = None,
     by_subject: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Also write a row per subject, with next limits."),
+        Path | None, opt.option("FILE", "Also write a row per subject, with next limits.")
     ] = None,
     plot: _plot.File = None,
     plot_subject: _plot.Subjects = None,
     compare: _plot.Compare = None,
-    alpha: opt.Alpha = 0.001,
-    side: opt.Side = None,
-    baseline: Annotated[
-        str, typer.Option(metavar="all|unflagged", help="Which earlier readings to judge on.")
-    ] = "all",
-    subject: opt.Subject = None,
-    one_subject: opt.OneSubject = False,
-    time: opt.Time = None,
-    time_unit: opt.TimeUnit = "days",
-    value: opt.Values = None,
-    marker: opt.Marker = None,
-    only: opt.Only = None,
-    unit: opt.Unit = None,
-    by: opt.By = None,
-    exclude: opt.Exclude = None,
-    valid: opt.Valid = None,
-    resolution: opt.Resolution = None,
-    check_scale: Annotated[
-        bool, typer.Option(help="Refuse readings that plainly cannot come from the prior.")
-    ] = True,
     stability_by: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="Compare normal scores by this column, not by year."),
+        opt.option("COLUMN", "Compare normal scores by this column, not by year."),
     ] = None,
-    missing: opt.Missing = None,
-    decimal: opt.Decimal = None,
-    date_format: opt.DateFormat = None,
-    sheet: opt.Sheet = None,
-    encoding: opt.Encoding = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
-    ] = None,
+    scheduler: opt.Scheduler = None,
 ) -> None:
     """Judge every reading in a file on that subject's earlier readings.
 
@@ -70,12 +42,11 @@ def command(
     from ownrange.pipeline.cluster import connect
     from ownrange.pipeline.collecting import Collector
     from ownrange.pipeline.matching import Priors
-    from ownrange.pipeline.screening import FileScreening, Settings
-    from ownrange.screening.screen import checked_alpha
+    from ownrange.pipeline.screening import FileScreening
 
-    settings = Settings(checked_alpha(alpha), side, baseline, time_unit, check_scale)
-    priors = Priors.load(prior)
-    inputs = [Path(file), *priors.paths]
+    settings = judging.settings(layout.time_unit)
+    priors = Priors.load(judging.prior)
+    inputs = [*map(Path, source.paths), *priors.paths]
     tables.check_table_output(output, inputs)
     if by_subject:
         tables.check_table_output(by_subject, [*inputs, output])
@@ -84,24 +55,11 @@ def command(
         from ownrange.cli._passports import Passports
 
         charts = Passports.of(plot, plot_subject, compare, [*inputs, output, by_subject])
-    columns = tables.Columns(
-        subject,
-        time,
-        value,
-        marker,
-        unit,
-        exclude,
-        valid,
-        resolution,
-        by,
-        stability_by,
-        one_subject,
-    )
-    dialect = tables.Dialect(sheet, encoding, decimal, date_format, missing)
+    columns = layout.columns(group=stability_by, one_subject=judging.one_subject)
 
-    with connect(scheduler) as client, tables.open_table(file, dialect) as table:
+    with connect(scheduler) as client, source.open(layout.date_format) as table:
         tables.check_table_output(output, rows=table.n_rows)
-        plan = FileScreening(table, priors, columns, settings, only)
+        plan = FileScreening(table, priors, columns, settings, layout.only)
         found = Collector(plan.file, keep_subjects=by_subject is not None)
         with progress("Screening", plan.file.n_readings) as advance:
             parts = plan.outcomes(next_limits=bool(by_subject), client=client, progress=advance)

@@ -13,20 +13,18 @@ def command(
     output: opt.Output = None,
     subjects: Annotated[int, typer.Option("--subjects", "--n-subjects", help="How many.")] = 1000,
     readings: Annotated[int, typer.Option("--readings", "--n-readings", help="Of each.")] = 20,
-    gap: Annotated[int, typer.Option(metavar="DAYS", help="Between a subject's readings.")] = 30,
+    gap: Annotated[int, opt.option("DAYS", "Between a subject's readings.")] = 30,
     marker: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which, if the file has several priors.")
+        str | None, opt.option("NAME", "Which, if the file has several priors.")
     ] = None,
-    stratum: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="Which, if the prior has strata.")
-    ] = None,
+    stratum: Annotated[str | None, opt.option("LABEL", "Which, if the prior has strata.")] = None,
     doping: Annotated[
-        str | None, typer.Option(metavar="spike|step|ramp", help="Dope some of the subjects.")
+        str | None, opt.option("spike|step|ramp", "Dope some of the subjects.")
     ] = None,
     size: Annotated[float | None, typer.Option(help="Of the doping's effect. Default: 3.")] = None,
     size_unit: Annotated[
         str | None,
-        typer.Option(metavar="factor|sd", help="A factor (the default), or the subject's own SD."),
+        opt.option("factor|sd", "A factor (the default), or the subject's own SD."),
     ] = None,
     prevalence: Annotated[
         float | None, typer.Option(help="The share of subjects who dope. Default: 0.05.")

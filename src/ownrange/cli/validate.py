@@ -7,96 +7,63 @@ import typer
 
 from ownrange.cli import _options as opt
 from ownrange.cli import _plot
+from ownrange.cli._groups import Form, Layout, Source
 from ownrange.cli._terminal import progress, say
+from ownrange.errors import located
 
 if TYPE_CHECKING:
     from ownrange.tables import Table
 
-PICKED = "Default: picked on held-out subjects."
-
-
-def _repeatable(name: str, metavar: str, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=f"{text} Repeatable.", show_default=False)
-
 
 def command(
-    file: opt.File,
+    form: Form,
+    layout: Layout,
+    source: Source,
     output: opt.Output = None,
     by_n: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Also write the counts by number of earlier readings."),
+        Path | None, opt.option("FILE", "Also write the counts by number of earlier readings.")
     ] = None,
     plot: _plot.File = None,
-    alpha: Annotated[
-        list[float] | None, _repeatable("--alpha", "RATE", "Default: 0.01 and 0.001.")
-    ] = None,
+    alpha: Annotated[list[float] | None, opt.repeatable("RATE", "Default: 0.01 and 0.001.")] = None,
     method: Annotated[
         list[str] | None,
-        _repeatable(
-            "--method",
+        opt.repeatable(
             "NAME",
             "bayes, population, z-score, universal-variance, universal-cv, wada-2004, rcv or peb. "
             "Default: all.",
         ),
     ] = None,
     family: Annotated[
-        list[str] | None, _repeatable("--family", "NAME", "auto, normal-cv, normal or lognormal.")
+        list[str] | None, opt.repeatable("NAME", "auto, normal-cv, normal or lognormal.")
     ] = None,
     estimator: Annotated[
-        list[str] | None, _repeatable("--estimator", "NAME", "likelihood, two-stage or pairs.")
+        list[str] | None, opt.repeatable("NAME", "likelihood, two-stage or pairs.")
     ] = None,
-    components: Annotated[
-        int | None, typer.Option(metavar="N", help=f"Groups of set points. {PICKED}")
-    ] = None,
-    drift: Annotated[bool | None, typer.Option(help=f"Set points move over time. {PICKED}")] = None,
-    outliers: Annotated[bool | None, typer.Option(help=f"Rare outlying days. {PICKED}")] = None,
     prior: Annotated[
-        list[str] | None, _repeatable("--prior", "[MARKER=]PRIOR", "Try it as it is, unfitted.")
+        list[str] | None, opt.repeatable("[MARKER=]PRIOR", "Try it as it is, unfitted.")
     ] = None,
     folds: Annotated[
-        int | None, typer.Option(metavar="K", help="Default: leave out one subject at a time.")
+        int | None, opt.option("K", "Default: leave out one subject at a time.")
     ] = None,
     side: Annotated[
-        str | None, typer.Option(metavar="upper|lower|both", help="Default: --prior's, or both.")
+        str | None, opt.option("upper|lower|both", "Default: --prior's, or both.")
     ] = None,
     exposed: Annotated[
         str | None,
-        typer.Option(
-            metavar="COLUMN", help="Yes: this reading should be flagged. For sensitivity."
-        ),
+        opt.option("COLUMN", "Yes: this reading should be flagged. For sensitivity."),
     ] = None,
     controls: Annotated[
         str,
-        typer.Option(metavar="subjects|readings", help="Clean: unexposed subjects, or readings."),
+        opt.option("subjects|readings", "Clean: unexposed subjects, or readings."),
     ] = "subjects",
-    basal: Annotated[
-        str, typer.Option(metavar="all|earlier", help="The baseline of an exposed reading.")
-    ] = "all",
+    basal: Annotated[str, opt.option("all|earlier", "The baseline of an exposed reading.")] = "all",
     resamples: Annotated[int, typer.Option(help="Of the subjects, for the intervals.")] = 2000,
     confidence: Annotated[float, typer.Option(help="Of the intervals.")] = 0.95,
     seed: Annotated[int, typer.Option(help="For the folds and the resamples.")] = 0,
-    by: opt.By = None,
-    subject: opt.Subject = None,
-    time: opt.Time = None,
-    time_unit: opt.TimeUnit = "days",
-    value: opt.Values = None,
-    marker: opt.Marker = None,
-    only: opt.Only = None,
-    unit: opt.Unit = None,
-    exclude: opt.Exclude = None,
-    valid: opt.Valid = None,
-    resolution: opt.Resolution = None,
     check_scale: Annotated[
         bool, typer.Option(help="Refuse readings that plainly cannot come from a --prior.")
     ] = True,
-    missing: opt.Missing = None,
-    decimal: opt.Decimal = None,
-    date_format: opt.DateFormat = None,
-    sheet: opt.Sheet = None,
-    encoding: opt.Encoding = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
-    ] = None,
+    scheduler: opt.Scheduler = None,
 ) -> None:
     """Count each method's false positives, with every subject held out of the prior's fit.
 
@@ -105,7 +72,7 @@ def command(
     from ownrange import tables
     from ownrange.models.methods import METHODS
     from ownrange.pipeline.cluster import connect
-    from ownrange.pipeline.matching import Priors, strata_of
+    from ownrange.pipeline.matching import Priors, place, strata_of
     from ownrange.validation.cross_validation import ALPHAS, cross_validate
 
     # Each --prior is a candidate, but those given as MARKER=PRIOR make up one between them.
@@ -113,33 +80,30 @@ def command(
     offered = {choice: Priors.load([choice]) for choice in prior or () if choice not in named}
     if named:
         offered["given"] = Priors.load(named)
-    inputs: list[str | Path] = [
-        file,
-        *(path for priors in offered.values() for path in priors.paths),
-    ]
+    paths = (path for priors in offered.values() for path in priors.paths)
+    inputs = [*map(Path, source.paths), *paths]
     tables.check_table_output(output, inputs)
     if by_n:
         tables.check_table_output(by_n, [*inputs, output])
     figure = _plot.Plot.to(plot, [*inputs, output, by_n])
-    columns = tables.Columns(subject, time, value, marker, unit, exclude, valid, resolution, by)
+    columns = layout.columns()
     for priors in offered.values():
         columns = columns if columns.stratum else priors.with_stratum(columns)
     known = [name for priors in offered.values() for name in priors.by_marker]
 
-    dialect = tables.Dialect(sheet, encoding, decimal, date_format, missing)
-    with tables.open_table(file, dialect) as table:
+    with source.open(layout.date_format) as table:
         truth_column = table.find(exposed, "--exposed", ("exposed",))
-        data = tables.ReadingsFile(table, columns, known_markers=known, only=only)
+        data = tables.ReadingsFile(table, columns, known_markers=known, only=layout.only)
         given = {choice: priors.match(data) for choice, priors in offered.items()}
-        shaped = estimator or any(x is not None for x in (components, drift, outliers))
+        shaped = estimator or any(x is not None for x in vars(form).values())
         fitted = family or (["auto"] if shaped or not given else [])
         data.settle_dates(
-            gaps_matter=(drift is not False and bool(set(fitted) - {"normal-cv"}))
+            gaps_matter=(form.drift is not False and bool(set(fitted) - {"normal-cv"}))
             or any(one.uses_gaps for matched in given.values() for one in matched.values())
         )
         markers = list(data.parts())
         truth = _truth(table, truth_column, required=exposed is not None)
-    notes = [data.describe(), *data.notes]
+    notes = [data.describe(), *data.notes, *tables.readings.left_out(markers)]
     if truth is not None:
         notes.append(f"Exposed readings are those marked in {truth_column!r}.")
 
@@ -153,37 +117,32 @@ def command(
             for one in its_priors.values():
                 if (labels := strata_of(one, readings.strata)) is not None:
                     options["strata"] = labels
-            try:
-                with progress(f"Validating {name!r}, step" if name else "Step") as advance:
-                    sweeps[name] = cross_validate(
-                        readings.values,
-                        readings.subjects,
-                        readings.times,
-                        alphas=alpha or ALPHAS,
-                        methods=method or METHODS,
-                        family=family or None,
-                        estimator=estimator or None,
-                        components=components,
-                        drift=drift,
-                        outliers=outliers,
-                        prior=its_priors,
-                        folds=folds,
-                        side=side,
-                        exposed=None if truth is None else truth[readings.index],
-                        controls=controls,
-                        basal=basal,
-                        time_unit=time_unit,
-                        check_scale=check_scale,
-                        n_resamples=resamples,
-                        confidence=confidence,
-                        seed=seed,
-                        client=client,
-                        progress=lambda _: advance(1),
-                        **options,
-                    )
-            except ValueError as error:
-                where = f"{file}, marker {name!r}" if name else file
-                raise ValueError(f"{where}: {error}") from None
+            label = f"Validating {name!r}, step" if name else "Step"
+            with located(place(table.source, name)), progress(label) as advance:
+                sweeps[name] = cross_validate(
+                    readings.values,
+                    readings.subjects,
+                    readings.times,
+                    alphas=alpha or ALPHAS,
+                    methods=method or METHODS,
+                    family=family or None,
+                    estimator=estimator or None,
+                    prior=its_priors,
+                    folds=folds,
+                    side=side,
+                    exposed=None if truth is None else truth[readings.index],
+                    controls=controls,
+                    basal=basal,
+                    time_unit=layout.time_unit,
+                    check_scale=check_scale,
+                    n_resamples=resamples,
+                    confidence=confidence,
+                    seed=seed,
+                    client=client,
+                    progress=lambda _: advance(1),
+                    **vars(form),
+                    **options,
+                )
 
     tables.write_columns(_stacked(sweeps), output, inputs)
     if by_n:
@@ -196,9 +155,6 @@ def command(
     for readings in markers:
         title = f"Marker {readings.marker!r}\n" * (len(markers) > 1)
         say(f"\n{title}{sweeps[readings.marker]}")
-        for code, reason in enumerate(tables.readings.REASONS):
-            if reason and (count := (readings.reason == code).sum()):
-                say(f"Left out {count:,} {reason} readings.")
 
 
 def _truth(table: "Table", column: str | None, required: bool) -> Any:

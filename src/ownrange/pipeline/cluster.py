@@ -1,22 +1,18 @@
-"""Run parts on a Dask cluster. Only this machine reads and writes files."""
+"""Connect to a Dask cluster. Only this machine reads and writes files."""
 
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING
 
-T = TypeVar("T")
-R = TypeVar("R")
+if TYPE_CHECKING:
+    from distributed import Client
 
-PATIENCE_SECONDS = 60  # for a cluster that has no worker
 CONNECT_SECONDS = 10
-MOST_IN_FLIGHT = 32
 
 
 @contextmanager
-def connect(address: str | None) -> Iterator[Any]:
+def connect(address: str | None) -> Iterator["Client | None"]:
     """A Dask client for the scheduler at `address`, or None if there is no address."""
     if address is None:
         yield None
@@ -45,29 +41,3 @@ def connect(address: str | None) -> Iterator[Any]:
             ) from None
         with client:
             yield client
-
-
-def remote_map(client: Any, work: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, R]]:
-    """Each item with its result, in order. Only a few are in flight, so memory stays bounded."""
-    pending: deque[tuple[T, Any]] = deque()
-    for item in items:
-        pending.append((item, client.submit(work, item, pure=False)))
-        while len(pending) > min(2 * max(len(client.nthreads()), 1), MOST_IN_FLIGHT):
-            yield _finish(client, *pending.popleft())
-    while pending:
-        yield _finish(client, *pending.popleft())
-
-
-def _finish(client: Any, item: T, future: Any) -> tuple[T, Any]:
-    from distributed import KilledWorker
-
-    while True:
-        try:
-            return item, future.result(timeout=PATIENCE_SECONDS)
-        except TimeoutError:
-            if not client.nthreads():
-                raise OSError("the cluster has no worker: start one with `dask worker`") from None
-        except KilledWorker:
-            raise OSError("workers keep dying on one part: give them more memory") from None
-        except CancelledError:
-            raise OSError("the scheduler was lost: start it again and repeat the run") from None

@@ -83,6 +83,11 @@ class Priors:
         return matched
 
 
+def place(source: str, marker: str) -> str:
+    """Names a file's marker in a message."""
+    return f"{source}, marker {quoted(marker)}" if marker else source
+
+
 def strata_of(prior: AnyPrior, typed: np.ndarray | None) -> np.ndarray | None:
     """The prior's own label for each row: `f` finds `F`."""
     if typed is None or not isinstance(prior, StratifiedPrior):

@@ -1,5 +1,6 @@
 """Screen a file of readings part by part, on this machine or on a cluster."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,18 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ownrange.pipeline.cluster import remote_map
-from ownrange.pipeline.matching import Priors, strata_of
+from ownrange.errors import located
+from ownrange.pipeline.matching import Priors, place, strata_of
 from ownrange.screening.prior_files import AnyPrior
 from ownrange.screening.result import Screening, Tally
 from ownrange.screening.scale import check_scale
 from ownrange.screening.screen import TABLES_FROM, screen
 from ownrange.screening.stability import Stability, periods, score_stability
 from ownrange.screening.subjects import Subjects, summarise
-from ownrange.tables.names import quoted
 from ownrange.tables.readings import DUPLICATE, REASONS, Readings, ReadingsFile
 from ownrange.tables.roles import Columns
 from ownrange.tables.table import Table
+from ownrange.workers import starmap
 
 PART_ROWS = 500_000
 CLUSTER_PART_ROWS = 100_000
@@ -94,7 +95,7 @@ class FileScreening:
                 self.priors[name],
                 replace(self.settings, check_scale=check),
                 "tables" if sizes[name] >= TABLES_FROM else "quadrature",
-                f"{source}, marker {quoted(name)}" if name else source,
+                place(source, name),
             )
 
     def outcomes(
@@ -104,20 +105,25 @@ class FileScreening:
         time = self.file.time
         work = partial(run_job, next_limits=next_limits, by_period=not (time and time.rivals))
         if client is None:
-            for job in self.jobs(PART_ROWS):
-                yield job.readings, work(job, progress=progress)
-            return
-        for job, outcome in remote_map(client, work, self.jobs(CLUSTER_PART_ROWS)):
-            if progress:
-                progress(len(job.readings.index))
-            yield job.readings, outcome
+            work = partial(work, progress=progress)
+        waiting: deque[Readings] = deque()
+
+        def tasks() -> Iterator[tuple[Job]]:
+            for job in self.jobs(PART_ROWS if client is None else CLUSTER_PART_ROWS):
+                waiting.append(job.readings)
+                yield (job,)
+
+        for outcome in starmap(client, work, tasks()):
+            if progress and client is not None:
+                progress(len(waiting[0].index))
+            yield waiting.popleft(), outcome
 
 
 def screen_job(job: Job, progress: Progress = None) -> Screening:
     """The library's result, with the statuses that only the file can tell."""
     readings, settings = job.readings, job.settings
     options: dict[str, Any] = readings.options() | {"strata": strata_of(job.prior, readings.strata)}
-    try:
+    with located(job.where):
         if settings.check_scale and len(set(readings.subjects)) < _FEW_SUBJECTS:
             check_scale(readings.values, job.prior, least=3)
         result = screen(
@@ -130,8 +136,6 @@ def screen_job(job: Job, progress: Progress = None) -> Screening:
             **vars(settings),
             **options,
         )
-    except ValueError as error:
-        raise ValueError(f"{job.where}: {error}") from None
     held = readings.reason != 0
     result.status[held] = np.array(REASONS, object)[readings.reason[held]]
     return result

@@ -15,6 +15,7 @@ from ownrange.screening.parts import STATUSES, Options, screen_part
 from ownrange.screening.prior_files import AnyPrior, PriorSource, load_prior
 from ownrange.screening.result import Screening
 from ownrange.screening.verdicts import SMALLEST_ALPHA
+from ownrange.workers import starmap
 
 TABLES_FROM = 20_000  # readings; with fewer, building the tables costs more than it saves
 CLUSTER_PART = 250_000  # readings in one task for a cluster
@@ -96,10 +97,10 @@ def screen(
         tasks = [
             (r.take(rows), p) for r, p in tasks for rows in segments.chunks(r.subject, CLUSTER_PART)
         ]
-        futures = [client.submit(screen_part, *task, options, pure=False) for task in tasks]
         done = []
-        for future, (readings, _) in zip(futures, tasks, strict=True):
-            done.append(future.result())
+        results = starmap(client, screen_part, [(*task, options) for task in tasks])
+        for result, (readings, _) in zip(results, tasks, strict=True):
+            done.append(result)
             if progress:
                 progress(len(readings.row))
     return _assemble(cohort, loaded, options, [readings for readings, _ in tasks], done)

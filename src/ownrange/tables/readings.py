@@ -343,11 +343,14 @@ def load_readings(
         file = ReadingsFile(table, columns or Columns(), known_markers=known_markers, only=only)
         file.settle_dates(gaps_matter=gaps_matter)
         markers = list(file.parts())
-    notes = [file.describe(), *file.notes]
-    for code in (INVALID, DUPLICATE):
-        if count := sum(int(np.sum(readings.reason == code)) for readings in markers):
-            notes.append(f"Left out {count:,} {REASONS[code]} readings.")
-    return markers, notes
+    return markers, [file.describe(), *file.notes, *left_out(markers)]
+
+
+def left_out(markers: Sequence[Readings]) -> list[str]:
+    """Notes that count the readings which the file keeps from being used."""
+    counts = sum(np.bincount(readings.reason, minlength=len(REASONS)) for readings in markers)
+    held = zip(REASONS, np.ravel(counts), strict=True)
+    return [f"Left out {count:,} {reason} readings." for reason, count in held if reason and count]
 
 
 def _tidy_strata(strata: np.ndarray, subjects: np.ndarray, unmeasured: np.ndarray) -> np.ndarray:

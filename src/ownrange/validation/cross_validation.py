@@ -9,6 +9,7 @@ import numpy as np
 from ownrange import arguments
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Cohort, Readings, lay_out
+from ownrange.errors import located
 from ownrange.models.methods import METHODS
 from ownrange.priors.prior import SIDES, Prior, stratum_name
 from ownrange.screening import scale
@@ -173,10 +174,8 @@ def _fitted(
     stratum = np.zeros(len(cohort.labels), int) if cohort.stratum is None else cohort.stratum
     for i, name in enumerate(names):
         training = readings.take(clean & (stratum[readings.subject] == i))
-        try:
+        with located(f"fitting {name} with subjects held out"):
             its_folds, note = scheme.fit(training, np.flatnonzero(stratum == i), recipe)
-        except ValueError as error:
-            raise ValueError(f"fitting {name} with subjects held out: {error}") from None
         folds += its_folds
         notes.append(f"{name}: {note}")
     return folds, notes

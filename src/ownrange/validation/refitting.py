@@ -14,6 +14,7 @@ from ownrange.fitting.structure import Structure
 from ownrange.kernels.population import Population
 from ownrange.priors.prior import Prior
 from ownrange.screening import two_stage
+from ownrange.workers import starmap
 
 T = TypeVar("T")
 
@@ -71,11 +72,7 @@ class Runner(NamedTuple):
 
     def map(self, stage: str, work: Callable[..., T], tasks: Sequence[Any]) -> Iterator[T]:
         """`work(*task)` for each task, in order."""
-        if self.client is None:
-            results = (work(*task) for task in tasks)
-        else:
-            futures = [self.client.submit(work, *task, pure=False) for task in tasks]
-            results = (future.result() for future in futures)
+        results = starmap(self.client, work, tasks)
         for i in range(len(tasks)):
             self.say(f"{stage} ({i + 1} of {len(tasks)})" if len(tasks) > 1 else stage)
             yield next(results)

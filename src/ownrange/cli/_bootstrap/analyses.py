@@ -9,6 +9,7 @@ from ownrange import arguments, resampling, tables
 from ownrange.cli._bootstrap import samples as _samples
 from ownrange.cli._plot import MOST_ROWS, Panel, Plot
 from ownrange.cli._terminal import progress, say
+from ownrange.errors import located
 from ownrange.resampling import draws
 from ownrange.resampling.statistics import names
 from ownrange.results import Result, text_table
@@ -80,10 +81,8 @@ class Analysis:
             variables = self._variables(table, roles, column)
             if not roles.groups and self.kind != "calibrate":
                 refuse_bare_summary(table, column, variables[0].values)
-            try:
+            with located(f"{table.source}, column {quoted(column)}"):
                 result = self._result(variables, design)
-            except ValueError as error:
-                raise ValueError(f"{table.source}, column {quoted(column)}: {error}") from None
             columns = _labelled(result, design)
             terms = self._terms(column, roles, design)
             say(_summary(result, columns, column, terms, design))

@@ -1,0 +1,134 @@
+"""Groups of options that several commands take. A command lists a group as one parameter."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ownrange.cli._options import option, repeatable
+
+if TYPE_CHECKING:
+    from ownrange import tables
+    from ownrange.pipeline.screening import Settings
+
+PICKED = "Default: picked on held-out subjects."
+
+
+@dataclass(frozen=True)
+class Source:
+    """The input, and how its cells are written."""
+
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE", help="CSV, TSV, xlsx or Parquet, a folder of Parquet, or - for stdin."
+        ),
+    ]
+    missing: Annotated[list[str] | None, repeatable("CODE", "A code for a missing value.")] = None
+    decimal: Annotated[
+        str | None, option("point|comma", "The decimal mark, where 1,234 leaves doubt.")
+    ] = None
+    sheet: Annotated[str | None, option("NAME", "The workbook's sheet to read.")] = None
+    encoding: Annotated[str | None, option("NAME", "If not UTF-8, UTF-16 or Windows-1252.")] = None
+
+    @property
+    def paths(self) -> list[str]:
+        """What no output may overwrite."""
+        return [self.file]
+
+    def open(self, date_format: str | None = None) -> AbstractContextManager["tables.Table"]:
+        from ownrange import tables
+
+        dialect = tables.Dialect(self.sheet, self.encoding, self.decimal, date_format, self.missing)
+        return tables.open_table(self.file, dialect)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the columns of a file of readings hold."""
+
+    subject: Annotated[str | None, option("COLUMN", "Who was sampled.")] = None
+    time: Annotated[str | None, option("COLUMN", "When: dates or numbers.")] = None
+    time_unit: Annotated[str, option("UNIT", "Of numeric times: seconds to years.")] = "days"
+    date_format: Annotated[
+        str | None, option("ORDER", "dmy, mdy, ymd, or a pattern such as %d/%m/%Y.")
+    ] = None
+    value: Annotated[list[str] | None, repeatable("COLUMN", "One marker's readings.")] = None
+    marker: Annotated[str | None, option("COLUMN", "Names each row's marker.")] = None
+    only: Annotated[list[str] | None, repeatable("MARKER", "Use just this marker.")] = None
+    unit: Annotated[str | None, option("COLUMN", "Names each row's unit.")] = None
+    by: Annotated[str | None, option("COLUMN", "The stratum, such as sex.")] = None
+    exclude: Annotated[
+        str | None, option("COLUMN", "Yes: test the reading, but keep it out of baselines.")
+    ] = None
+    valid: Annotated[str | None, option("COLUMN", "No: do not use the reading at all.")] = None
+    resolution: Annotated[
+        str | None, option("STEP|COLUMN", "The rounding step; 0 for exact. Default: inferred.")
+    ] = None
+
+    def columns(self, **more: Any) -> "tables.Columns":
+        from ownrange.tables import Columns
+
+        same = ("subject", "time", "marker", "unit", "exclude", "valid", "resolution")
+        named = {name: getattr(self, name) for name in same}
+        return Columns(values=self.value, stratum=self.by, **named, **more)
+
+
+@dataclass(frozen=True)
+class Judging:
+    """How the readings are screened."""
+
+    prior: Annotated[
+        list[str], repeatable("[MARKER=]PRIOR", "te-male, or a file of one or many priors.")
+    ]
+    alpha: Annotated[float, option("RATE", "The false-positive rate of each test.")] = 0.001
+    side: Annotated[
+        str | None, option("upper|lower|both", "The tail to test. Default: the prior's.")
+    ] = None
+    baseline: Annotated[str, option("all|unflagged", "Which earlier readings to judge on.")] = "all"
+    check_scale: Annotated[
+        bool, typer.Option(help="Refuse readings that plainly cannot come from the prior.")
+    ] = True
+    one_subject: Annotated[
+        bool, typer.Option("--one-subject", help="All rows are one person's.")
+    ] = False
+
+    def settings(self, time_unit: str) -> "Settings":
+        from ownrange.pipeline.screening import Settings
+        from ownrange.screening.screen import checked_alpha
+
+        alpha = checked_alpha(self.alpha)
+        return Settings(alpha, self.side, self.baseline, time_unit, self.check_scale)
+
+
+@dataclass(frozen=True)
+class Form:
+    """The terms of a fitted model. The names are keywords of `fit_prior` and `cross_validate`."""
+
+    components: Annotated[int | None, option("N", f"Groups of set points. {PICKED}")] = None
+    drift: Annotated[bool | None, typer.Option(help=f"Set points move over time. {PICKED}")] = None
+    outliers: Annotated[bool | None, typer.Option(help=f"Rare outlying days. {PICKED}")] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer must see it, with the fields of each group as parameters."""
+    own = dict(inspect.signature(command).parameters)
+    own = dict(inspect.signature(command).parameters)
+    grouped = [name for name, parameter in own.items() if is_dataclass(parameter.annotation)]
+    groups = {name: own.pop(name).annotation for name in grouped}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def call(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{member: given.pop(member) for member in members[name]})
+        command(**given)
+
+    flat = [p for parameters in (own, *members.values()) for p in parameters.values()]
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    call.__dict__["__signature__"] = inspect.Signature(keywords)
+    return call

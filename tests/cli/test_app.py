@@ -1,0 +1,45 @@
+"""What all commands share: exit statuses, and what reaches the terminal."""
+
+import numpy as np
+import pytest
+
+from ownrange.pipeline import screening
+
+
+@pytest.fixture
+def readings(tmp_path):
+    path = tmp_path / "in.csv"
+    path.write_text("subject,day,value\na,1,1.1\na,2,1.3\n")
+    return path
+
+
+@pytest.mark.parametrize(
+    "fault", [lambda: np.ones(2) + np.ones(3), lambda: np.stack([]), lambda: int("x")]
+)
+def test_an_error_inside_a_library_is_not_blamed_on_the_input(cli, readings, monkeypatch, fault):
+    # The fault runs as if it were one of the package's own functions.
+    inside = type(fault)(fault.__code__, {**vars(screening), "np": np})
+    monkeypatch.setattr(screening, "screen", lambda *_, **__: inside())
+    with pytest.raises(ValueError) as caught:
+        cli("screen", readings, "--prior", "te-male")
+    assert "a fault in ownrange" in caught.value.__notes__[-1]
+
+
+def test_a_refusal_from_the_library_names_the_file(cli, readings):
+    done = cli("screen", readings, "--prior", "te-male", "--baseline", "some")
+    assert done.status == 2
+    assert f"{readings}: baseline must be one of" in done.err
+
+
+def test_names_from_a_file_send_no_control_codes_to_the_terminal(cli, tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "in.csv"
+    rows = [
+        f"s{i},{day},F\x1b[2J,ALT\x1b]0;x\x07,{centre * rng.lognormal(0, 0.1):.3f}"
+        for i, centre in enumerate(rng.lognormal(3, 0.3, 40))
+        for day in range(8)
+    ]
+    path.write_text("\n".join(["subject,day,sex,marker,value", *rows]))
+    done = cli("fit", path, "--by", "sex", "--method", "two-stage")
+    assert done.status == 0
+    assert r"ALT\x1b]0;x\x07" in done.err
+    assert not {"\x1b", "\x07"} & set(done.err + done.out)
