@@ -1,28 +1,14 @@
 """Check a caller's columns, and lay them out by subject and time."""
 
-import contextlib
-import datetime
-import re
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ownrange import arguments
 from ownrange.cohort import segments
-from ownrange.priors.prior import DAYS_PER_YEAR
+from ownrange.cohort.times import as_times, days
 
-TIME_UNITS = {
-    "seconds": 1 / 86400,
-    "minutes": 1 / 1440,
-    "hours": 1 / 24,
-    "days": 1.0,
-    "weeks": 7.0,
-    "months": DAYS_PER_YEAR / 12,
-    "years": DAYS_PER_YEAR,
-}
-_COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 LARGEST_VALUE = 1e100  # its square must not overflow
 
 
@@ -123,7 +109,7 @@ def lay_out(
     time = day = row.astype(float)
     kind = ""
     if times is not None:
-        times = _as_times(times)
+        times = as_times(times)
         time, day = (_fitted(column, "times", shape) for column in days(times, time_unit))
         kind = {"M": "dates", "m": "days"}.get(times.dtype.kind, time_unit)
     step = _fitted(arguments.numbers(resolution, "resolution"), "resolution", shape, scalar=True)
@@ -137,50 +123,6 @@ def lay_out(
     if not ((subject[1:] > subject[:-1]) | (same & (time[1:] >= time[:-1]))).all():
         readings = readings.take(np.lexsort((time, subject)))
     return Cohort(readings, labels, shape, kind, strata_labels, stratum)
-
-
-def days(times: Any, time_unit: str = "days") -> tuple[np.ndarray, np.ndarray]:
-    """Each time in days, and a number that is equal for times of one day."""
-    unit = TIME_UNITS[arguments.choice(time_unit, "time_unit", TIME_UNITS)]
-    array = _as_times(times)
-    if array.dtype.kind == "M":
-        array = array.astype("datetime64[us]") - np.datetime64(0, "us")
-        time = array / np.timedelta64(1, "D")
-        return time, np.floor(time)
-    if array.dtype.kind == "m":
-        array, unit = array / np.timedelta64(1, "D"), 1.0
-    time = arguments.numbers(array, "times")
-    time = np.where(np.isfinite(time), time * unit, np.nan)
-    return time, time
-
-
-def _as_times(times: Any) -> np.ndarray:
-    """An array of numbers, dates or durations."""
-    zone = getattr(getattr(times, "dtype", None), "time_zone", None)  # Polars
-    if zone or getattr(getattr(times, "type", None), "tz", None):  # Arrow
-        times = list(times) if zone else times.to_pylist()  # NumPy would move them to UTC
-    array = np.asarray(times)
-    if array.dtype.kind not in "OUS":
-        return array
-    if not all(isinstance(t, str) and _COMPACT_DATE.fullmatch(t) for t in array.flat):
-        with contextlib.suppress(ValueError):
-            return arguments.numbers(array, "times")
-
-    def moment(time: Any) -> Any:
-        if isinstance(time, Real):
-            raise ValueError(f"the number {time} stands among dates")
-        if isinstance(time, str):
-            time = datetime.datetime.fromisoformat(time.strip()) if time.strip() else None
-        # The day is the one on the clock where the sample was taken.
-        return time.replace(tzinfo=None) if isinstance(time, datetime.datetime) else time
-
-    try:
-        given = np.where(arguments.missing(array), np.array(None), array)
-        return np.array([moment(t) for t in given.flat], "datetime64[us]").reshape(array.shape)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"times must be numbers, dates or text such as 2024-03-31: {error}"
-        ) from None
 
 
 def _fitted(array: np.ndarray, name: str, shape: tuple[int, ...], scalar: bool = False) -> Any:

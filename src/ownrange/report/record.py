@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ownrange.cohort.layout import TIME_UNITS, Readings
+from ownrange.cohort.layout import Readings
+from ownrange.cohort.times import TIME_UNITS
 from ownrange.priors.prior import Prior
 from ownrange.report import wording
 from ownrange.screening.parts import Options, screen_part

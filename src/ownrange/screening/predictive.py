@@ -7,7 +7,8 @@ import numpy as np
 
 from ownrange import arguments
 from ownrange.cohort import rounding
-from ownrange.cohort.layout import Readings, days, lay_out
+from ownrange.cohort.layout import Readings, lay_out
+from ownrange.cohort.times import days
 from ownrange.kernels.tails import Answer
 from ownrange.models.bayes import LOWER, UPPER, Judge, Questions
 from ownrange.models.methods import make_judge

@@ -5,7 +5,7 @@ from typing import Any, overload
 import numpy as np
 
 from ownrange import arguments
-from ownrange.cohort.layout import days
+from ownrange.cohort.times import days
 from ownrange.priors.prior import Prior
 from ownrange.screening.doping import DopedCohort, Doping
 from ownrange.screening.prior_files import PriorSource, one_prior

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments
-from ownrange.cohort.layout import days
+from ownrange.cohort.times import days
 from ownrange.priors.prior import DAYS_PER_YEAR
 from ownrange.results import Result
 
