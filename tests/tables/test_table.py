@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ownrange.tables import Dialect, delimited, open_table, workbook
+from ownrange.tables import Dialect, open_table
+from ownrange.tables.formats import delimited, workbook
 
 CLEAN = "subject,date,value\n007,2024-01-15,1.5\nMüller,2024-02-20,0.25\nNA,2024-03-05,12\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")

@@ -12,9 +12,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ownrange.tables.cells import Cells, load_parquet
 from ownrange.tables.dates import YEAR_FIRST, TimeSql, date_order, parse_dates
-from ownrange.tables.delimited import load_delimited, trimmed
+from ownrange.tables.formats.cells import Cells, load_parquet
+from ownrange.tables.formats.delimited import load_delimited, trimmed
 from ownrange.tables.names import fold, listed, names_dates, quoted, split_unit
 from ownrange.tables.numerals import (
     BLANKS,
@@ -404,7 +404,7 @@ def _load(space: Workspace, path: Path, source: str, dialect: Dialect) -> Cells:
     if signature == b"PAR1\x15" or path.suffix.lower() == ".parquet":
         return load_parquet(space, path, source)
     if signature.startswith(b"PK\x03\x04"):
-        from ownrange.tables.workbook import load_workbook
+        from ownrange.tables.formats.workbook import load_workbook
 
         return load_workbook(space, path, source, dialect.sheet)
     if signature.startswith(b"\xd0\xcf\x11\xe0"):

@@ -13,7 +13,7 @@ import numpy as np
 
 from ownrange.arguments import missing
 from ownrange.tables.atomic import PathLike, atomic_output, check_output, to_stdout
-from ownrange.tables.delimited import FORMULA
+from ownrange.tables.formats.delimited import FORMULA
 from ownrange.tables.table import distinct_names
 from ownrange.tables.workspace import Workspace, identifier, literal, workspace
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from ownrange.tables.cells import (
+from ownrange.tables.formats.cells import (
     MOST_FIELD_CHARACTERS,
     MOST_LINE_CHARACTERS,
     Cells,
@@ -18,7 +18,7 @@ from ownrange.tables.cells import (
     load_records,
     split_header,
 )
-from ownrange.tables.layout import HEAD_ROWS, find_separator
+from ownrange.tables.formats.layout import HEAD_ROWS, find_separator
 from ownrange.tables.workspace import Workspace
 
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # by preference: numbers are no prose to judge

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import duckdb
 
-from ownrange.tables.layout import HEAD_ROWS, find_header, is_units
+from ownrange.tables.formats.layout import HEAD_ROWS, find_header, is_units
 from ownrange.tables.names import split_unit
 from ownrange.tables.workspace import Workspace, first_line, identifier
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from ownrange.tables.cells import MOST_FIELD_CHARACTERS, Cells, Record, load_records
-from ownrange.tables.layout import HEAD_ROWS, count_data
+from ownrange.tables.formats.cells import MOST_FIELD_CHARACTERS, Cells, Record, load_records
+from ownrange.tables.formats.layout import HEAD_ROWS, count_data
 from ownrange.tables.workspace import Workspace, first_line
 
 MOST_UNPACKED_BYTES = 1_000_000_000

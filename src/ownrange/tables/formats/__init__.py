@@ -1,0 +1,1 @@
+"""Load a file of any format into a table of cells."""
