@@ -66,12 +66,15 @@ def _sum_of_squares(n: jax.Array, total: jax.Array, squares: jax.Array) -> jax.A
 
 
 def jackknife(rows: Any, shared: Any, *, formula: Formula) -> Any:
-    """Each sample's statistic, and its values without each unit in turn."""
+    """Each sample's statistic, and its values without each unit in turn; NaN in the padding."""
     tallies, limits = shared
 
-    def one(arms: Any, centre: jax.Array) -> Any:
-        features, statistic = _prepared(formula, arms, tallies, centre, limits)
-        return statistic([f.sum() for f in features]), statistic([f.sum() - f for f in features])
+    def one(sample: Any, n_units: jax.Array) -> Any:
+        real = jnp.arange(len(tallies[0])) < n_units
+        features, statistic = _prepared(formula, sample[0], tallies, sample[1], limits)
+        features = [jnp.where(real, f, 0.0) for f in features]
+        without_each = statistic([f.sum() - f for f in features])
+        return statistic([f.sum() for f in features]), jnp.where(real, without_each, jnp.nan)
 
     return jax.vmap(one)(*rows)
 

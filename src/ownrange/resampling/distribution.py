@@ -11,7 +11,8 @@ class Distribution:
     """Sorted `values`, (rows, points), with undefined ones (NaN) last.
 
     `probabilities` has the same shape for an exact distribution, and is None for random
-    resamples, which are equally likely.
+    resamples, which are equally likely. A short exact row is padded with its largest value, at a
+    probability of 0.
     """
 
     values: np.ndarray
@@ -66,9 +67,11 @@ class Distribution:
         """The standard deviation of the finite values: the bootstrap standard error."""
         values = self.values
         if self.probabilities is not None:
-            offsets = values - values[:, values.shape[1] // 2, None]
-            offsets -= np.vecdot(self.probabilities, offsets)[:, None]
-            return np.sqrt(np.vecdot(self.probabilities * offsets, offsets))
+            offsets = values - self.quantile(0.5)[:, None]
+            weighted = self.probabilities * offsets
+            # A median is within one standard deviation of the mean, so little cancels.
+            mean = np.vecdot(self.probabilities, offsets)
+            return np.sqrt(np.maximum(np.vecdot(weighted, offsets) - mean**2, 0))
         squares = np.vecdot(values, values)
         centred = squares - np.einsum("ij->i", values) ** 2 / values.shape[1]
         variance = centred / (values.shape[1] - 1)
@@ -83,7 +86,8 @@ class Distribution:
         values = self.values[index, : self.defined[index]].copy()
         if self.probabilities is None:
             return values, np.full(len(values), 1 / max(len(values), 1))
-        return values, self.probabilities[index].copy()
+        possible = self.probabilities[index] > 0
+        return values[possible], self.probabilities[index, possible]
 
 
 def _pick(array: np.ndarray, columns: np.ndarray) -> np.ndarray:

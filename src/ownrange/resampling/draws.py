@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import jax
@@ -14,6 +15,8 @@ from ownrange.kernels import draws as kernels
 R = TypeVar("R")
 
 MOST_RESAMPLES = 1_000_000
+# Eight values have 8⁸ possible resamples, which is more than anyone may ask for.
+MOST_LISTED_VALUES = 7
 
 # Counts in one block.
 _BLOCK_CELLS = 1 << 20
@@ -50,6 +53,14 @@ def units(
     return number[cluster], np.unique(stratum, return_counts=True)[1]
 
 
+def padded_width(n_units: int) -> int:
+    """The units that a kernel is compiled for: a power of two, or finer where padding is costly."""
+    width = blocks.bucket(n_units, 16)
+    # Small samples come by the thousand, and large ones are slow even alone.
+    step = 16 if width <= 128 else width // 8 if width > 4096 else width
+    return -(-n_units // step) * step
+
+
 @dataclass(frozen=True, eq=False)
 class Draws:
     """Resamples, with replacement, of the units in strata of the given `sizes`.
@@ -66,16 +77,13 @@ class Draws:
     # The first block of counts, by its size. Most samples need no other, and many share it.
     _first: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
-    @property
+    @cached_property
     def n_units(self) -> int:
         return int(np.sum(self.sizes))
 
-    @property
+    @cached_property
     def width(self) -> int:
-        """The padded number of units: a power of two, with finer steps where padding is costly."""
-        width = blocks.bucket(self.n_units, 16)
-        step = width // 8 if width > 4096 else width
-        return -(-self.n_units // step) * step
+        return padded_width(self.n_units)
 
     @property
     def block(self) -> int:
@@ -84,7 +92,7 @@ class Draws:
 
     def exhaustive_if_fewer(self) -> "Draws":
         """All possible resamples instead of random ones, if there are no more of them."""
-        if self.n_units > 32:
+        if self.n_units > 32 or np.max(self.sizes) > MOST_LISTED_VALUES:
             return self
         possible = np.prod(np.power(self.sizes, self.sizes, dtype=float))
         if not 1 < possible <= self.n_resamples:
@@ -123,7 +131,7 @@ class Draws:
             self._first[size] = self.counts(0, size)
         parts = [work(self._first[size])]
         starts = range(size, self.n_resamples, size)
-        parts += blocks.each(one, starts, parallel=jax.local_device_count() == 1)
+        parts += blocks.each(one, starts, parallel=len(blocks.local_devices()) == 1)
 
         def join(*arrays: np.ndarray) -> np.ndarray:
             whole = np.concatenate(arrays, axis=-1) if starts else arrays[0]
@@ -136,8 +144,13 @@ class Draws:
         return np.repeat(np.cumsum(sizes) - sizes, sizes), np.repeat(sizes, sizes)
 
     def _run(self, kernel: Callable[..., Any], start: int, stop: int) -> np.ndarray:
-        key = np.random.SeedSequence(self.seed, spawn_key=[self.stream]).generate_state(1, "u8")[0]
         slots = np.zeros((2, self.width), np.int32)
         slots[:, : self.n_units] = self._slots()
         resamples = np.arange(start, stop, dtype=np.int64)
-        return blocks.run(kernel, resamples, (key, *slots), block=self.block, grow=1)
+        shared = (_key(self.seed, self.stream), *slots)
+        return blocks.run(kernel, resamples, shared, block=self.block, grow=1)
+
+
+@lru_cache(maxsize=16)
+def _key(seed: int, stream: int) -> np.uint64:
+    return np.random.SeedSequence(seed, spawn_key=[stream]).generate_state(1, "u8")[0]

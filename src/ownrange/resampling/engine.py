@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
-import jax
 import numpy as np
 
 from ownrange.kernels import blocks
@@ -36,10 +35,11 @@ def in_chunks(
         if len(batch.members) <= size * (blocks.cores() - 0.5):
             size //= 2
         chunks += batch.split(max(size, 1))
-    return blocks.each(work, chunks, parallel=parallel and jax.local_device_count() == 1)
+    chunks.sort(key=lambda chunk: -chunk.columns[0].size)  # no core is left with a long last one
+    return blocks.each(work, chunks, parallel=parallel and len(blocks.local_devices()) == 1)
 
 
-class Outcome(NamedTuple):
+class Bootstrapped(NamedTuple):
     """Arrays of (samples, outputs), and the distributions in that order where they are kept."""
 
     bounds: Bounds
@@ -60,7 +60,7 @@ class Engine:
 
     def run(
         self, batches: Sequence[Batch], count: int, progress: Callable[[int], None] | None = None
-    ) -> Outcome:
+    ) -> Bootstrapped:
         outputs = max(len(self.statistic.outputs), 1)
         whole = Bounds.blank((count, outputs), status.EMPTY)
         n_needed = np.zeros((count, outputs), int)
@@ -73,7 +73,7 @@ class Engine:
 
         def work(batch: Batch) -> None:
             draws = scheme(tuple(batch.sizes.tolist()))
-            needed = self.statistic.sizes_needed(batch, self.level) * self.level.wanted.T
+            needed = self.statistic.sizes_needed(batch, self.level) * self.level.wanted
             for i, found in enumerate(self.statistic.replicate(batch, draws, self.method)):
                 bounds = self._bounds(batch, draws, found)
                 n_needed[batch.members, i] = _mark_unsupported(bounds, batch, needed[i])
@@ -87,7 +87,7 @@ class Engine:
                 progress(len(batch.members))
 
         in_chunks(work, batches, self.n_resamples * outputs, self.statistic.thread_safe)
-        return Outcome(whole, n_needed, kept)
+        return Bootstrapped(whole, n_needed, kept)
 
     def _bounds(self, batch: Batch, draws: Draws, found: Replicates) -> Bounds:
         if min(batch.units_by_column) < 2 or batch.sizes.max() < 2:
@@ -96,7 +96,7 @@ class Engine:
             )
         pivots = found.pivots
         if pivots is not None:
-            freedom = draws.n_units - len(batch.sizes)
+            freedom = batch.n_units - len(batch.sizes)
             pivots = pivots._replace(degrees_of_freedom=freedom, student=self.student)
         bounds = intervals.bounds(
             found.estimate,
@@ -130,10 +130,7 @@ def _mark_unsupported(bounds: Bounds, batch: Batch, needed: np.ndarray) -> np.nd
     rows = ~np.isnan(bounds.low)
     if batch.paired:  # pairs that all differ by one amount show that amount at every quantile
         rows &= bounds.standard_error > 0
-    if needed[0]:
-        bounds.low[rows] = -np.inf
-        bounds.flags[rows] |= status.LOW_UNBOUNDED
-    if needed[1]:
-        bounds.high[rows] = np.inf
-        bounds.flags[rows] |= status.HIGH_UNBOUNDED
-    return np.where(rows | (bounds.flags & status.TOO_FEW > 0), needed.max(), 0)
+    low, high = rows & (needed > 0)
+    bounds.low[low], bounds.high[high] = -np.inf, np.inf
+    bounds.flags[:] |= low * status.LOW_UNBOUNDED | high * status.HIGH_UNBOUNDED
+    return np.where(rows | (bounds.flags & status.TOO_FEW > 0), needed.max(axis=0), 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ownrange import arguments
 from ownrange.resampling import censoring, draws, intervals, status
-from ownrange.resampling.engine import Engine, Outcome
+from ownrange.resampling.engine import Engine, Bootstrapped
 from ownrange.resampling.result import Interval
 from ownrange.resampling.samples import Batch, Samples, as_columns, gather
 from ownrange.resampling.statistics import names
@@ -79,10 +79,9 @@ def bootstrap(
         nan_policy=nan_policy,
     )
     quantified = censoring.Limits.of(samples, loq)
-    batches = samples.batches()
     chosen: Statistic
     if callable(statistic):
-        chosen = Function(statistic, max(batches, key=_length, default=None))
+        chosen = Function(statistic, max(samples.batches(), key=_length, default=None))
     else:
         chosen = names.named(str(name), q, limits)
     method = chosen.best if asked == "auto" else asked
@@ -95,9 +94,9 @@ def bootstrap(
 
     engine = Engine(chosen, method, level, n_resamples, seed, student=asked == "auto")
     if quantified.affected.any():
-        outcome = _with_censored(engine, quantified, batches, progress)
+        outcome = _with_censored(engine, quantified, progress)
     else:
-        outcome = engine.run(batches, samples.count, progress)
+        outcome = engine.run(samples.batches(chosen.shared_by), samples.count, progress)
 
     outputs = len(chosen.outputs)
     labels = samples.labels(max(outputs, 1))
@@ -155,12 +154,12 @@ def _check_positive(samples: Samples) -> None:
 def _with_censored(
     engine: Engine,
     limits: censoring.Limits,
-    batches: list[Batch],
     progress: Callable[[int], None] | None,
-) -> Outcome:
+) -> Bootstrapped:
     """Quantiles do without the censored values. Anything else is refused where it meets one."""
-    count, affected = limits.samples.count, limits.affected
+    count, affected, shared_by = limits.samples.count, limits.affected, engine.statistic.shared_by
     if not isinstance(engine.statistic, Quantiles):
+        batches = limits.samples.batches(shared_by)
         clean = [batch.take(~affected[batch.members]) for batch in batches]
         outcome = engine.run(clean, count, progress)
         bounds = censoring.refuse(outcome.bounds, affected[:, None])
@@ -175,6 +174,6 @@ def _with_censored(
             f"a {engine.method} interval needs the values beyond the limit of quantification "
             "(LOQ), which are unknown: use the method 'bca' or 'percentile'"
         )
-    near = engine.run(limits.moved(censoring.NEAR).batches(), count, progress)
-    far = engine.run(limits.moved(censoring.FAR).batches(), count)
+    near = engine.run(limits.moved(censoring.NEAR).batches(shared_by), count, progress)
+    far = engine.run(limits.moved(censoring.FAR).batches(shared_by), count)
     return near._replace(bounds=limits.combine(near.bounds, far.bounds))

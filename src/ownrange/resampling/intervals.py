@@ -14,6 +14,10 @@ METHODS = ("percentile", "bca", "basic", "studentized")
 SIDES = ("both", "lower", "upper")
 
 _ROUNDING = 8 * np.finfo(float).eps
+# The most that a quantile of the pivot may be, as a multiple of Student's t. Resamples that miss
+# the few values which carry the spread would otherwise put a bound thousands of times beyond the
+# data. Skewed data do need several times t, and less on the log scale, where it is exponentiated.
+_MOST_PIVOT = {"linear": 10.0, "log": 3.0, "fisher": 10.0}
 
 
 def check_method(method: Any) -> str:
@@ -48,14 +52,14 @@ class Pivots(NamedTuple):
     """What a studentized interval needs: standard errors of the estimate and of each replicate.
 
     The pivot is formed on `scale`: `linear`, `log`, or `fisher` for a correlation. Given
-    `degrees_of_freedom`, a small sample's longer side is widened, and with `student`, Student's t
-    stands in for a quantile of the pivot that is infinite.
+    `degrees_of_freedom`, a small sample's longer side is widened and a runaway bound is
+    cut back. With `student` too, Student's t stands in for a quantile of the pivot that is infinite.
     """
 
     error: np.ndarray
     replicate_errors: np.ndarray
     scale: str = "linear"
-    degrees_of_freedom: int | None = None
+    degrees_of_freedom: np.ndarray | None = None
     student: bool = False
 
 
@@ -86,14 +90,23 @@ def acceleration(jackknife: np.ndarray, sizes: np.ndarray | None = None) -> np.n
     starts = np.cumsum(sizes) - sizes
     defined = np.isfinite(jackknife)
     values = np.where(defined, jackknife, 0.0)
-    totals, number = (np.add.reduceat(a, starts, axis=-1, dtype=float) for a in (values, defined))
-    means = np.repeat(totals / number, sizes, axis=-1)
-    influence = np.where(defined, (means - values) * np.repeat(1 - 1 / sizes, sizes), 0.0)
+    if len(sizes) == 1:  # the stratum's weight cancels, and its samples may be padded with NaN
+        deviations = (_row_sums(values) / defined.sum(axis=-1))[..., None] - values
+    else:
+        totals, number = (np.add.reduceat(a, starts, -1, float) for a in (values, defined))
+        means = np.repeat(totals / number, sizes, axis=-1)
+        deviations = (means - values) * np.repeat(1 - 1 / sizes, sizes)
+    influence = np.where(defined, deviations, 0.0)
     largest = np.max(np.abs(influence), axis=-1)
     influence /= largest[..., None]
     squares = influence * influence
-    skewness = np.sum(squares * influence, axis=-1) / np.sum(squares, axis=-1) ** 1.5
+    skewness = _row_sums(squares * influence) / _row_sums(squares) ** 1.5
     return np.where(largest > _ROUNDING * np.max(np.abs(values), axis=-1), skewness / 6, np.nan)
+
+
+def _row_sums(array: np.ndarray) -> np.ndarray:
+    """Added from left to right, so that padding a row with zeros cannot change the last digit."""
+    return np.cumsum(array, axis=-1)[..., -1]
 
 
 @np.errstate(all="ignore")
@@ -181,10 +194,16 @@ def _studentized(
     t[rows, columns] = np.where(tied, 0.0, distance * np.inf)
 
     critical = _critical_values(Distribution.taking(t), level.tail, pivots.degrees_of_freedom)
-    if pivots.student:
-        flags[np.any(np.isinf(critical) & level.wanted, axis=0)] |= status.STUDENT
-        student = stdtrit(pivots.degrees_of_freedom, [[1 - level.tail], [level.tail]])
-        critical = np.where(np.isinf(critical), student, critical)
+    if pivots.degrees_of_freedom is not None:
+        student = stdtrit(pivots.degrees_of_freedom, 1 - level.tail)
+        # At a low confidence Student's t is near 0, and is no yardstick.
+        most = _MOST_PIVOT[pivots.scale] * np.maximum(student, 1)
+        runaway = np.isfinite(critical) & (np.abs(critical) > most)
+        flags[np.any(runaway & level.wanted, axis=0)] |= status.CUT_BACK
+        critical = np.where(runaway, np.sign(critical) * most, critical)
+        if pivots.student:
+            flags[np.any(np.isinf(critical) & level.wanted, axis=0)] |= status.STUDENT
+            critical = np.where(np.isinf(critical), [student, -student], critical)
     step = -np.where(np.isinf(critical), critical, critical * pivots.error)
     if pivots.scale == "log":
         return estimate * np.exp(step / estimate)
@@ -193,7 +212,7 @@ def _studentized(
     return estimate + step
 
 
-def _critical_values(pivot: Distribution, tail: float, freedom: int | None) -> np.ndarray:
+def _critical_values(pivot: Distribution, tail: float, freedom: np.ndarray | None) -> np.ndarray:
     """The pivot's upper and lower quantile.
 
     A small sample usually lacks the long tail of skewed data, and nearly all misses fall on that

@@ -1,8 +1,9 @@
 """Check the caller's data, and gather samples that are resampled alike into batches."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
 
@@ -29,6 +30,10 @@ class Batch:
     `columns[c]` is (samples, values), and `units[c]` gives the resampling unit of each of those
     values. `sizes` counts the units in each stratum. Values come in a canonical order, so that
     the order of the caller's rows changes nothing.
+
+    Plain samples (one column, with neither strata nor clusters) may differ in length, so that the
+    fixed cost of a batch is not paid for every size. They come shortest first, with their
+    `lengths`, and each is padded with its largest value. `units` and `sizes` are the longest's.
     """
 
     members: np.ndarray
@@ -37,12 +42,34 @@ class Batch:
     sizes: np.ndarray
     paired: bool = False
     clustered: bool = False
+    lengths: np.ndarray | None = None
+
+    @classmethod
+    def plain(cls, members: np.ndarray, values: np.ndarray, lengths: np.ndarray) -> "Batch":
+        longest = lengths.max(keepdims=True, initial=0)
+        units = np.arange(longest[0])
+        return cls(members, (values[:, : len(units)],), (units,), longest, lengths=lengths)
+
+    @property
+    def n_units(self) -> np.ndarray:
+        """The number of units in each sample."""
+        return (
+            np.full(len(self.members), self.sizes.sum()) if self.lengths is None else self.lengths
+        )
+
+    def by_length(self) -> list[tuple[slice, int]]:
+        """The runs of samples that have one number of units, each with that number."""
+        lengths, starts = np.unique(self.n_units, return_index=True)
+        runs = pairwise([*starts.tolist(), len(self.members)])
+        return [(slice(*run), n) for run, n in zip(runs, lengths.tolist(), strict=True)]
 
     @property
     def units_by_column(self) -> list[int]:
         return [int(np.count_nonzero(np.bincount(unit))) for unit in self.units]
 
-    def take(self, which: Any) -> "Batch":
+    def take(self, which: slice | np.ndarray) -> "Batch":
+        if self.lengths is not None:
+            return Batch.plain(self.members[which], self.columns[0][which], self.lengths[which])
         columns = tuple(column[which] for column in self.columns)
         return replace(self, members=self.members[which], columns=columns)
 
@@ -76,11 +103,35 @@ class Samples:
         row, group = np.divmod(index, len(self.groups))
         return ({"row": row} if len(self.shape) > 1 else {}) | {"group": self.groups[group]}
 
-    def batches(self) -> list[Batch]:
-        """Every sample that has a value in each column, exactly once."""
+    def batches(self, shared_by: Callable[[int], Hashable] = int) -> list[Batch]:
+        """Every sample that has a value in each column, exactly once.
+
+        Plain samples share a batch where `shared_by` gives the same for their lengths.
+        """
         first = self.columns[0]
-        simple = first.strata is None and first.clusters is None
-        return list(self._by_size() if simple else self._by_layout())
+        if first.strata is not None or first.clusters is not None:
+            return list(self._by_layout())
+        return list(self._plain(shared_by) if len(self.columns) == 1 else self._by_size())
+
+    def _plain(self, shared_by: Callable[[int], Hashable]) -> Iterator[Batch]:
+        (column,), sizes = self.columns, self.sizes()
+        values = column.values[np.argsort(column.sample, kind="stable")]
+        starts = np.cumsum(sizes) - sizes
+        order = np.argsort(sizes, kind="stable")
+        distinct, first = np.unique(sizes[order], return_index=True)
+        alike = defaultdict(list)
+        for size, members in zip(distinct.tolist(), np.split(order, first[1:]), strict=True):
+            if size:  # the smallest samples have resamples and statuses of their own
+                own = size if size <= draws.MOST_LISTED_VALUES else None
+                alike[own, shared_by(size)].append(members)
+        for members in map(np.concatenate, alike.values()):
+            lengths = sizes[members]
+            place = np.arange(lengths[-1])
+            padded = values.take(starts[members, None] + place, mode="clip")
+            padded[place >= lengths[:, None]] = np.inf
+            padded.sort()
+            largest = padded[np.arange(len(members)), lengths - 1]
+            yield Batch.plain(members, np.minimum(padded, largest[:, None]), lengths)
 
     def _by_size(self) -> Iterator[Batch]:
         sizes = np.stack([np.bincount(c.sample, minlength=self.count) for c in self.columns], 1)

@@ -25,6 +25,7 @@ HIGH_ABOVE = 1 << 19
 ESTIMATE_CENSORED = 1 << 20
 MEAN_NEAR_ZERO = 1 << 21
 P_LIMITED = 1 << 22
+CUT_BACK = 1 << 23
 
 _TEXT = {
     EMPTY: "empty",
@@ -50,6 +51,7 @@ _TEXT = {
     ESTIMATE_CENSORED: "estimate needs a value beyond the LOQ",
     MEAN_NEAR_ZERO: "the mean may be 0",
     P_LIMITED: "too few distinct values for a smaller p",
+    CUT_BACK: "resamples with almost no spread: bound cut back",
 }
 
 

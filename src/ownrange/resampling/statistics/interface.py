@@ -1,6 +1,7 @@
 """What the engine asks of a statistic."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,10 @@ class Statistic(ABC):
     def replicate(self, batch: Batch, draws: Draws, method: str) -> list[Replicates]:
         """For each output, what `method` needs."""
 
+    def shared_by(self, length: int) -> Hashable:
+        """What plain samples must have in common to share a batch: by default, their length."""
+        return length
+
     def sizes_needed(self, batch: Batch, level: Level) -> np.ndarray:
-        """The sample size that each bound of each output needs, (outputs, 2); 0 if it has it."""
-        return np.zeros((max(len(self.outputs), 1), 2), int)
+        """The size that each bound needs, (outputs, 2, samples); 0 where the sample has it."""
+        return np.zeros((max(len(self.outputs), 1), 2, len(batch.members)), int)

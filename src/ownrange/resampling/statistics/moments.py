@@ -1,22 +1,25 @@
 """The mean and the other statistics that are functions of sums."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
+import jax
 import numpy as np
 
 from ownrange.kernels import blocks
 from ownrange.kernels import moments as kernels
 from ownrange.resampling import intervals
 from ownrange.resampling.distribution import Distribution
-from ownrange.resampling.draws import Draws
+from ownrange.resampling.draws import Draws, padded_width
 from ownrange.resampling.samples import Batch
 from ownrange.resampling.statistics.interface import Replicates, Statistic
 
 # Samples in a block, by the most units they have. A call costs about as much as 100 small samples.
 _BLOCKS = ((64, 512), (256, 64), (16_384, 8), (np.inf, 1))
-_SMALL_BLOCK = 64
+_SMALL_BLOCK = 32
 
 
 def _first_order(x: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
@@ -59,40 +62,36 @@ class Moment(Statistic):
             # The same number as the difference of the means, without its rounding error.
             change = batch.columns[0] - batch.columns[1]
             batch = replace(batch, columns=(change,), units=batch.units[:1], paired=False)
-        width, block = _layout(draws)
-        rows, tallies = self._features(batch, width)
+        samples, tallies = self._features(batch, draws.width)
+        shared = tallies, np.array(self.limits)
+        block = next(block for widest, block in _BLOCKS if draws.width <= widest)
+        run = partial(blocks.run, grow=8, formula=self.formula)
+        estimate, jackknife = run(kernels.jackknife, (samples, batch.n_units), shared, block=block)
 
-        def run(kernel: Callable[..., Any], *shared: Any, block: int = block) -> Any:
-            shared = (tallies, np.array(self.limits), *shared)
-            return blocks.run(kernel, rows, shared, block=block, grow=8, formula=self.formula)
+        resample = _studentized if method == "studentized" else _replicates
 
-        estimate, jackknife = run(kernels.jackknife)
-        if method != "studentized":
-            # Few samples would be mostly padding. A matrix product rounds alike in either block,
-            # which the jackknife's sums do not.
-            samples = min(block, _SMALL_BLOCK) if 2 * len(batch.members) <= block else block
-            values = draws.map_counts(
-                lambda counts: run(kernels.replicates, counts[:, :width], block=samples)
-            )
-            acceleration = intervals.acceleration(jackknife[:, : draws.n_units], batch.sizes)
-            return [Replicates(estimate, Distribution.taking(values), acceleration)]
+        def each_length() -> Iterator[tuple[slice, tuple[np.ndarray, ...]]]:
+            for rows, n in batch.by_length():
+                own = draws if n == draws.n_units else replace(draws, sizes=np.array([n]))
+                yield (
+                    rows,
+                    resample(run, jax.tree.map(itemgetter(rows), samples), shared, own, block),
+                )
 
-        strata = blocks.place(_strata(batch.sizes, width))
-        few = len(batch.sizes) <= kernels.FEW_STRATA
+        values, *errors = _joined(each_length(), len(estimate))
+        if errors:
+            scale = self.scale if len(tallies) == 1 else "linear"
+            return [Replicates(estimate, values, pivots=intervals.Pivots(*errors, scale))]
+        acceleration = intervals.acceleration(jackknife[:, : draws.n_units], batch.sizes)
+        return [Replicates(estimate, Distribution(values), acceleration)]
 
-        def studentized(counts: np.ndarray) -> Any:
-            samples = min(block, 32) if few else 1
-            return run(kernels.studentized, counts[:, :width], *strata, block=samples)
-
-        error = studentized(np.ones((1, width), np.uint8))[1][:, 0]
-        values, errors = draws.map_counts(studentized)
-        pivots = intervals.Pivots(error, errors, self.scale if len(tallies) == 1 else "linear")
-        return [Replicates(estimate, values, pivots=pivots)]
+    def shared_by(self, length: int) -> Hashable:
+        return padded_width(length)
 
     @np.errstate(all="ignore")
     def _features(self, batch: Batch, width: int) -> tuple[Any, list[np.ndarray]]:
         """The kernels' `rows` and `tallies`."""
-        centres = np.stack([_middle(column) for column in batch.columns])
+        centres = np.stack([_middle(column, batch.lengths) for column in batch.columns])
         arms, tallies = [], []
         for c in range(0, len(batch.columns), self.variables):
             arm = slice(c, c + self.variables)
@@ -107,15 +106,57 @@ class Moment(Statistic):
         return (arms, centres.T), tallies
 
 
-def _layout(draws: Draws) -> tuple[int, int]:
-    """The padded number of units, with a step between 32 and 64, and the samples in a block."""
-    width = 48 if 32 < draws.n_units <= 48 else draws.width
-    return width, next(samples for widest, samples in _BLOCKS if width <= widest)
+def _replicates(
+    run: Callable[..., Any], samples: Any, shared: tuple[Any, ...], draws: Draws, block: int
+) -> tuple[np.ndarray, ...]:
+    """The sorted replicates of samples that share `draws`."""
+    # Few samples would be mostly padding. A matrix product rounds alike in either block, which
+    # the jackknife's sums do not.
+    if len(samples[1]) <= _SMALL_BLOCK:
+        block = min(block, _SMALL_BLOCK)
+    elif 2 * len(samples[1]) <= block:
+        block = min(block, 2 * _SMALL_BLOCK)
+    values = draws.map_counts(
+        lambda counts: run(kernels.replicates, samples, (*shared, counts), block=block)
+    )
+    values.sort()  # in place: fresh memory for a copy costs nearly as much as the sort
+    return (values,)
 
 
-def _middle(values: np.ndarray) -> np.ndarray:
+def _studentized(
+    run: Callable[..., Any], samples: Any, shared: tuple[Any, ...], draws: Draws, block: int
+) -> tuple[np.ndarray, ...]:
+    """The replicates, the estimate's standard error, and that of each replicate."""
+    strata = blocks.place(_strata(draws.sizes, draws.width))
+    block = min(block, _SMALL_BLOCK) if len(draws.sizes) <= kernels.FEW_STRATA else 1
+
+    def with_errors(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return run(kernels.studentized, samples, (*shared, counts, *strata), block=block)
+
+    each_once = (np.arange(draws.width) < draws.n_units).astype(np.uint8)
+    values, errors = draws.map_counts(with_errors)
+    return values, with_errors(each_once[None])[1][:, 0], errors
+
+
+def _joined(
+    parts: Iterator[tuple[slice, Sequence[np.ndarray]]], total: int
+) -> Sequence[np.ndarray]:
+    """Each part is copied as it comes, so that the next can reuse its memory while in the cache."""
+    wholes: list[np.ndarray] = []
+    for rows, arrays in parts:
+        if len(arrays[0]) == total:
+            return arrays
+        wholes = wholes or [np.empty((total, *array.shape[1:])) for array in arrays]
+        for whole, array in zip(wholes, arrays, strict=True):
+            whole[rows] = array
+    return wholes
+
+
+def _middle(values: np.ndarray, lengths: np.ndarray | None) -> np.ndarray:
     """A centre that no outlier can move."""
-    return np.sort(values)[:, values.shape[1] // 2]
+    if lengths is None:
+        return np.sort(values)[:, values.shape[1] // 2]
+    return values[np.arange(len(values)), lengths // 2]
 
 
 def _strata(sizes: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:

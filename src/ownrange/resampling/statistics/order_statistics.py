@@ -12,9 +12,10 @@ from scipy.special import bdtrc, gammaln
 _NEGLIGIBLE = 1e-13
 # Neighbours g ranks apart leave g - 1 values undrawn, which has a probability under exp(1 - g).
 _WIDEST_GAP = 32
+_KEPT_TABLES = 128  # one for each size of sample, which many groups and calls have in common
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=_KEPT_TABLES)
 def single(n: int, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The ranks that order statistic k can take in a resample, and their probabilities."""
     reach = int(4 * np.sqrt(n)) + _WIDEST_GAP  # 8 standard deviations at the median
@@ -24,7 +25,7 @@ def single(n: int, k: int) -> tuple[np.ndarray, np.ndarray]:
     return edges[:-1][kept], probability[kept]
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=_KEPT_TABLES)
 @np.errstate(divide="ignore", invalid="ignore")
 def neighbours(n: int, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ranks i and j that order statistics k and k + 1 can take, and their probabilities.

@@ -1,19 +1,21 @@
 """The median and other quantiles, interpolated between order statistics as NumPy and R do."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ownrange.kernels import blocks, ranks
 from ownrange.resampling import intervals
 from ownrange.resampling.distribution import Distribution
-from ownrange.resampling.draws import Draws
+from ownrange.resampling.draws import Draws, padded_width
 from ownrange.resampling.samples import Batch
 from ownrange.resampling.statistics import order_statistics
 from ownrange.resampling.statistics.interface import Replicates, Statistic
 
-_Z = 1.96
+_Z = 1.96  # McKean and Schrader's standard error comes from a 95% interval
+# Rows of whole vectors are summed alike however many more vectors of zeros pad them.
+_VECTOR = 64
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Quantiles(Statistic):
     def replicate(self, batch: Batch, draws: Draws, method: str) -> list[Replicates]:
         return [self._one(p, batch, draws, method) for p in self.probabilities]
 
+    def shared_by(self, length: int) -> Hashable:
+        """An exact distribution has ten times the points where it lies between two ranks."""
+        if not self.exact:
+            return length
+        return padded_width(length), tuple(p * (length - 1) % 1 == 0 for p in self.probabilities)
+
     def sizes_needed(self, batch: Batch, level: intervals.Level) -> np.ndarray:
         """No resample reaches past the sample, which lies wholly below quantile p with chance pⁿ.
 
@@ -35,23 +43,22 @@ class Quantiles(Statistic):
         """
         p = np.array(self.probabilities)[:, None]
         needed = np.ceil(np.log1p(-level.confidence) / np.log(np.hstack([1 - p, p])) - 1e-9)
-        needed = needed.astype(int)
+        needed = needed.astype(int)[..., None]
         have = batch.units_by_column
-        short = np.where(needed > have[0], needed, 0)
-        if len(have) == 2:  # the upper bound of a difference rests on the second's lower bound
-            short = np.maximum(short, np.where(needed > have[1], needed, 0)[:, ::-1])
-        return short
+        if len(have) == 1:
+            return np.where(needed > batch.n_units, needed, 0)
+        # The upper bound of a difference rests on the second's lower bound.
+        first, second = (np.where(needed > n, needed, 0) for n in have)
+        return np.maximum(first, second[:, ::-1])
 
     def _one(self, p: float, batch: Batch, draws: Draws, method: str) -> Replicates:
+        if self.exact:
+            return _exact(p, batch)
         columns = [_Sorted.of(*pair) for pair in zip(batch.columns, batch.units, strict=True)]
         estimate = _difference([column.quantile(p) for column in columns])
         if method == "studentized":
             return _studentized(estimate, p, columns, draws)
-        values: np.ndarray | Distribution
-        if self.exact:
-            values = columns[0].exact(p)
-        else:
-            values = _difference([column.resampled([p], draws)[:, 0] for column in columns])
+        values = _difference([column.resampled([p], draws)[:, 0] for column in columns])
         jackknife = _difference([column.jackknife(p, draws.n_units) for column in columns])
         return Replicates(estimate, values, intervals.acceleration(jackknife, batch.sizes))
 
@@ -76,19 +83,9 @@ class _Sorted:
 
     def quantile(self, p: float) -> np.ndarray:
         k, share = _position(p, self.n)
-        return self._between(np.array([[k]]), np.array([[k + 1]]), share)[:, 0]
+        return _between(self.values, np.array([[k]]), np.array([[k + 1]]), share)[:, 0]
 
-    def exact(self, p: float) -> Distribution:
-        k, share = _position(p, self.n)
-        if share == 0:
-            rank, probability = order_statistics.single(self.n, int(k))
-            values = self.values[:, rank]
-            return Distribution(values, np.broadcast_to(probability, values.shape))
-        i, j, probability = order_statistics.neighbours(self.n, int(k))
-        values = self._between(i[None], j[None], share)
-        return Distribution(np.sort(values), probability[np.argsort(values)])
-
-    def resampled(self, probabilities: Any, draws: Draws) -> np.ndarray:
+    def resampled(self, probabilities: list[float], draws: Draws) -> np.ndarray:
         """(samples, probabilities, resamples)."""
         width = blocks.bucket(self.n, 16)
         units = np.pad(self.units, [(0, 0), (0, width - self.n)], constant_values=-1)
@@ -96,7 +93,7 @@ class _Sorted:
         def quantiles(counts: np.ndarray) -> np.ndarray:
             shared = (counts, np.array(probabilities))
             found = blocks.run(ranks.quantile_ranks, units, shared, block=1, grow=4)
-            values = self._between(*(part.reshape(len(units), -1) for part in found))
+            values = _between(self.values, *(part.reshape(len(units), -1) for part in found))
             return values.reshape(len(values), len(probabilities), -1)
 
         # Large clusters make many more values than units, so the block follows the values.
@@ -107,19 +104,61 @@ class _Sorted:
     def jackknife(self, p: float, n_units: int) -> np.ndarray:
         """The quantile without each unit in turn, in linear time: (samples, units)."""
         found = [_without_each(unit, p, n_units) for unit in self.units]
-        return self._between(*map(np.stack, zip(*found, strict=True)))
-
-    def _between(self, below: np.ndarray, above: np.ndarray, share: Any) -> np.ndarray:
-        def at(rank: np.ndarray) -> np.ndarray:
-            if len(rank) == 1:
-                return np.take(self.values, rank[0], axis=1, mode="clip")
-            return np.take_along_axis(self.values, np.clip(rank, 0, self.n - 1), axis=1)
-
-        start = at(below)
-        return start + share * (at(above) - start)
+        return _between(self.values, *map(np.stack, zip(*found, strict=True)))
 
 
-def _position(p: float, n: Any) -> tuple[Any, Any]:
+def _exact(p: float, batch: Batch) -> Replicates:
+    """Quantile p of plain samples, which needs no resamples."""
+    (values,), n = batch.columns, batch.n_units[:, None]
+    k, share = _position(p, n)
+    estimate = _between(values, k, k + 1, share)[:, 0]
+
+    runs = batch.by_length()
+    tables = [_exact_ranks(p, length) for _, length in runs]
+    most_points = max(len(probability) for *_, probability in tables)
+    shape = len(values), -(-most_points // _VECTOR) * _VECTOR
+    points, probabilities = np.empty(shape), np.zeros(shape)
+    for (rows, _), (i, j, probability) in zip(runs, tables, strict=True):
+        found = _between(values[rows], i[None], j[None], share[rows.start])
+        if share[rows.start]:
+            probability = probability[np.argsort(found)]
+            found.sort()
+        points[rows, : len(i)], points[rows, len(i) :] = found, found[:, -1:]
+        probabilities[rows, : len(i)] = probability
+
+    # Leaving out a value moves each rank from its own upwards by one.
+    left_out, (k, share) = np.arange(values.shape[1]), _position(p, n - 1)
+    below, above = k + (left_out <= k), k + 1 + (left_out <= k + 1)
+    jackknife = _between(values, below, above, np.where(left_out < n, share, np.nan))
+    return Replicates(
+        estimate, Distribution(points, probabilities), intervals.acceleration(jackknife)
+    )
+
+
+def _exact_ranks(p: float, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pairs of ranks between which a resample's quantile can lie, and their probabilities."""
+    k, share = _position(p, n)
+    if share:
+        return order_statistics.neighbours(n, int(k))
+    rank, probability = order_statistics.single(n, int(k))
+    return rank, rank, probability
+
+
+def _between(
+    values: np.ndarray, below: np.ndarray, above: np.ndarray, share: np.ndarray
+) -> np.ndarray:
+    """Interpolate sorted values between ranks: a row of them for each sample, or one for all."""
+
+    def at(rank: np.ndarray) -> np.ndarray:
+        if len(rank) == 1:
+            return values.take(rank[0], axis=1, mode="clip")
+        return np.take_along_axis(values, np.clip(rank, 0, values.shape[1] - 1), axis=1)
+
+    start = at(below)
+    return start + share * (at(above) - start)
+
+
+def _position(p: float, n: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rank below quantile p of n values, and the share of the way to the next."""
     position = p * (n - 1)
     nearest = np.round(position)
