@@ -19,4 +19,7 @@ Output = Annotated[
     Path | None,
     option("FILE", "Write .csv, .tsv, .xlsx or .parquet, not stdout.", "--output", "-o"),
 ]
+PriorOutput = Annotated[
+    Path | None, option("FILE", "Write the prior here, not to stdout.", "--output", "-o")
+]
 Scheduler = Annotated[str | None, option("ADDRESS", "Run on this Dask scheduler.")]

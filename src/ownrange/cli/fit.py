@@ -19,9 +19,7 @@ def command(
     form: Form,
     layout: Layout,
     source: Source,
-    output: Annotated[
-        Path | None, opt.option("FILE", "Write the prior here, not to stdout.", "--output", "-o")
-    ] = None,
+    output: opt.PriorOutput = None,
     calibration: Annotated[
         Path | None, opt.option("FILE", "Also write the held-out flag rates as a table.")
     ] = None,
