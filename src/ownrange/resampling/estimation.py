@@ -8,7 +8,7 @@ import numpy as np
 
 from ownrange import arguments
 from ownrange.resampling import censoring, draws, intervals, status
-from ownrange.resampling.engine import Engine, Bootstrapped
+from ownrange.resampling.engine import Bootstrapped, Engine
 from ownrange.resampling.result import Interval
 from ownrange.resampling.samples import Batch, Samples, as_columns, gather
 from ownrange.resampling.statistics import names

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ownrange.arguments import labels
-from ownrange.tables.dates import TimeSql
 from ownrange.tables.footers import refuse_labelled_summary
 from ownrange.tables.formats.cells import STACK_FROM_COLUMNS
 from ownrange.tables.names import USUAL, fold, listed, quoted, same_unit, split_unit
+from ownrange.tables.parsing.dates import TimeSql
 from ownrange.tables.roles import Columns, clock_column, fixed_step, resolve, unit_column
 from ownrange.tables.table import Dialect, Table, open_table
 from ownrange.tables.workspace import literal

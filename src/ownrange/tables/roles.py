@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ownrange.tables.dates import CLOCK, ORDERS, read_day
 from ownrange.tables.names import (
     PEOPLE,
     UNIT_OF,
@@ -14,6 +13,7 @@ from ownrange.tables.names import (
     quoted,
     split_unit,
 )
+from ownrange.tables.parsing.dates import CLOCK, ORDERS, read_day
 from ownrange.tables.table import Table
 
 # Words in the names of columns that vary within one person's record.

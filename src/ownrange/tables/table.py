@@ -12,11 +12,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ownrange.tables.dates import YEAR_FIRST, TimeSql, date_order, parse_dates
 from ownrange.tables.formats.cells import Cells, load_parquet
 from ownrange.tables.formats.delimited import load_delimited, trimmed
 from ownrange.tables.names import fold, listed, names_dates, quoted, split_unit
-from ownrange.tables.numerals import (
+from ownrange.tables.parsing.dates import YEAR_FIRST, TimeSql, date_order, parse_dates
+from ownrange.tables.parsing.numerals import (
     BLANKS,
     AmbiguousNumberError,
     NumberSql,

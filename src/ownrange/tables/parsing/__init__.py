@@ -1,0 +1,1 @@
+"""Read a column of cells as numbers, times or labels."""
