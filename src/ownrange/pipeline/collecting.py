@@ -27,12 +27,12 @@ class Totals:
 
     tally: Tally
     stability: Stability | None
-    corrected_p: list[np.ndarray] = field(default_factory=list)
+    overall_p: list[np.ndarray] = field(default_factory=list)
     has_flag: list[np.ndarray] = field(default_factory=list)
     flagged: list[Subjects] = field(default_factory=list)
 
     def q_values(self) -> np.ndarray:
-        return q_values(np.concatenate(self.corrected_p))
+        return q_values(np.concatenate(self.overall_p))
 
     def flagged_subjects(self) -> Subjects:
         """In order of their labels, with q-values that take all subjects into account."""
@@ -66,9 +66,9 @@ class Collector:
             if totals.stability is not None and outcome.stability is not None:
                 totals.stability += outcome.stability
         subjects = outcome.subjects
-        totals.corrected_p.append(subjects.corrected_p)
-        totals.has_flag.append(subjects.flags > 0)
-        totals.flagged.append(_rows_of(subjects, subjects.flags > 0))
+        totals.overall_p.append(subjects.overall_p)
+        totals.has_flag.append(subjects.listed())
+        totals.flagged.append(_rows_of(subjects, subjects.listed()))
         if self._keep_subjects:
             markers = np.full(len(subjects.subject), readings.marker, object)
             self._append("subjects", {"marker": markers, **subjects.to_dict()})
@@ -106,7 +106,7 @@ class Collector:
             if name != "marker" or len(self.totals) > 1
         ]
         with self._space.lend({"q": q}) as adjusted:
-            order = "corrected_p, flags + masked DESC, subject, marker"
+            order = "overall_p, flags + masked DESC, subject, marker"
             rows = f"subjects POSITIONAL JOIN {adjusted} ORDER BY {order}"
             write_query(self._space, outputs, rows, path, inputs)
 

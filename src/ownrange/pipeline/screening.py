@@ -15,7 +15,7 @@ from ownrange.screening.result import Screening, Tally
 from ownrange.screening.scale import check_scale
 from ownrange.screening.screen import TABLES_FROM, screen
 from ownrange.screening.stability import Stability, periods, score_stability
-from ownrange.screening.subjects import Subjects, summarise
+from ownrange.screening.subjects import Subjects
 from ownrange.tables.readings import DUPLICATE, REASONS, Readings, ReadingsFile
 from ownrange.tables.roles import Columns
 from ownrange.tables.table import Table
@@ -147,7 +147,7 @@ def run_job(job: Job, *, next_limits: bool, by_period: bool, progress: Progress 
     columns, tally = result.to_dict(), result.tally()
     for code, count in enumerate(np.bincount(readings.reason)[1:].tolist(), 1):
         tally.statuses.update({"missing": -count, REASONS[code]: count})
-    subjects = result.by_subject() if next_limits else summarise(result.cohort, columns, ())
+    subjects = result.by_subject(next_limits=next_limits)
     groups = readings.groups
     if groups is None and readings.times is not None and by_period:
         groups = periods(readings.times, job.settings.time_unit)

@@ -1,6 +1,18 @@
 """How real people's normal scores hang together over time, beyond what the model explains."""
 
+import math
+from numbers import Real
 from typing import NamedTuple
+
+# A Student t with fewer than three degrees of freedom has no variance to speak of.
+MOST_HEAVINESS = 1 / 3
+
+
+class Tail(NamedTuple):
+    """A statistic's normal deviate is in truth `scale` times a t with 1 / `heaviness` degrees."""
+
+    scale: float = 1.0
+    heaviness: float = 0.0
 
 
 class Persistence(NamedTuple):
@@ -10,5 +22,27 @@ class Persistence(NamedTuple):
     """
 
     mean: float = 0.0  # of the scores
-    correlation: float = 0.0  # between nearby scores of one person
-    unevenness: float = 0.0  # how much the scores' variance differs from one stretch to another
+    trend_scale: float = 1.0
+    trend_heaviness: float = 0.0
+    sequence_scale: float = 1.0
+    sequence_heaviness: float = 0.0
+
+    @property
+    def trend(self) -> Tail:
+        return Tail(self.trend_scale, self.trend_heaviness)
+
+    @property
+    def sequence(self) -> Tail:
+        return Tail(self.sequence_scale, self.sequence_heaviness)
+
+    def check(self) -> "Persistence":
+        """Refuse numbers that no fit gives."""
+        ranges = {"mean": (-1, 1), "scale": (0.1, math.inf), "heaviness": (0, MOST_HEAVINESS)}
+        for name, value in self._asdict().items():
+            low, high = ranges[name.split("_")[-1]]
+            if not isinstance(value, Real) or not low <= float(value) <= high:
+                raise ValueError(
+                    f"the persistence's {name} must be a number from {low:g} to {high:.3g}, "
+                    f"not {value!r}"
+                )
+        return self

@@ -1,13 +1,13 @@
 """Normal scores: each reading's place in its predictive distribution, on one scale."""
 
 import numpy as np
-from scipy.special import erfc, ndtri
+from scipy.special import ndtri
 
-from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
+from ownrange.evidence import persistence
+from ownrange.evidence.series import Series
+from ownrange.priors.persistence import Persistence
 from ownrange.screening.verdicts import SMALLEST_P
-
-SEQUENCE = 4  # earlier readings in the sequence test
 
 
 def cautious_score(tails: np.ndarray) -> np.ndarray:
@@ -27,17 +27,28 @@ def normal_score(readings: Readings, tails: np.ndarray) -> np.ndarray:
     return middle
 
 
-def sequence_p(score: np.ndarray, readings: Readings, baseline: np.ndarray) -> np.ndarray:
-    """χ² test of each squared score plus those of the last baseline readings of earlier days."""
-    baseline = baseline & ~np.isnan(score)
-    n = readings.previous(baseline)
-    squares, subject = score[baseline] ** 2, readings.subject[baseline]
-    window = np.append(squares, 0.0)  # the sum up to each baseline reading, and 0 for none
-    for back in range(1, SEQUENCE):
-        window[back:-1] += squares[:-back] * (subject[back:] == subject[:-back])
-    begin = segments.at_start(np.cumsum(baseline) - baseline, segments.starts(readings.subject))
-    half = (score**2 + window[np.where(n > 0, begin + n - 1, -1)]) / 2
-    # The χ² tail in closed form, for min(n, 4) + 1 degrees of freedom.
-    root, fall = np.sqrt(half), np.exp(-half)
-    odd = erfc(root) + fall * root * (2 / np.sqrt(np.pi)) * ((n > 0) + (n > 2) * half / 1.5)
-    return np.minimum(np.where((n == 1) | (n == 3), fall * (1 + (n == 3) * half), odd), 1.0)
+def middle_series(readings: Readings, tails: np.ndarray, score: np.ndarray) -> Series:
+    """The scores that trends add up: `normal_score`, and a censored reading's median one.
+
+    Cautious scores would not do. Every "below the limit" would count as no lower than usual, and
+    the sums of a marker that is often censored would lean upwards.
+    """
+    rows = np.flatnonzero(readings.censored)
+    if rows.size:
+        above, score = readings.censored[rows] > 0, score.copy()
+        beyond = np.maximum(tails[rows, np.where(above, 0, 1)] / 2, SMALLEST_P)
+        score[rows] = np.where(above, -1, 1) * ndtri(beyond)
+    return Series.of(readings.subject, readings.day_starts(), score, readings.joining())
+
+
+def cautious_series(readings: Readings, tails: np.ndarray, baseline: np.ndarray) -> Series:
+    """The scores that the sequence test squares."""
+    return Series.of(readings.subject, readings.day_starts(), cautious_score(tails), baseline)
+
+
+def estimate_persistence(readings: Readings, tails: np.ndarray) -> Persistence | None:
+    """The correction for a cohort's trends and sequences, or None if it shows no need of one."""
+    return persistence.estimate(
+        middle_series(readings, tails, normal_score(readings, tails)),
+        cautious_series(readings, tails, readings.joining()),
+    )

@@ -1,0 +1,131 @@
+"""The evidence for a lasting move that ends at each reading.
+
+Under the model a person's normal scores z are independent and N(0, 1). A lasting rise makes the
+latest ones positive, so each stretch of k = 2 to WINDOW readings is a candidate, with
+
+    S_k = (z_t + ... + z_{t-k+1}) / √k.
+
+One more candidate is that the person was high from their first reading. The model soon takes that
+for their own level, so the early scores hold nearly all of the evidence:
+
+    L = Σ a_i z_i / √(Σ a_i²),    a_i = 1 / √((i + r)(i + r + 1)),    i = 0 to t.
+
+That is the best test of a person's mean against a normal population, where r is the ratio of the
+within- to the between-subject variance. The candidates are pooled as a likelihood ratio for a
+move of SIZE standard errors, with weights w that sum to 1:
+
+    x = log(w_L exp(SIZE·L) + Σ w_k exp(SIZE·S_k)) / SIZE.
+
+The distribution of x depends only on the number of earlier readings, and comes as a table.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+# Longer stretches add little: by then the model has moved the person's baseline.
+WINDOW = 16
+# About the smallest move that can be told from chance. Power is the same from 2.5 to 4.
+SIZE = 3.0
+# Most markers have an index of individuality of 0.3 to 0.9. Over that range, L correlates 0.96 or
+# more with the best test.
+VARIANCE_RATIO = 0.3
+FROM_FIRST_WEIGHT = 0.25
+# One wild reading is no trend, so in S_k a score counts for little beyond the knee. It still
+# counts for something, so that stronger evidence always gives a smaller p-value.
+KNEE, SLOPE_BEYOND = 3.0, 0.1
+
+# Where the table of log p is given. Scores are within ±9.3, which keeps x within ±20.
+GRID_STEP = 1 / 16
+GRID = np.arange(-20, 20 + GRID_STEP, GRID_STEP)
+
+
+_LENGTHS = np.arange(2, WINDOW + 1, dtype=np.float32)
+# By the number of earlier readings. Once the first has left the window, L has nothing new to say.
+_FIRST_WEIGHT = np.array([1, *[FROM_FIRST_WEIGHT] * (WINDOW - 1), 0], np.float32)
+# The stretches share the rest, and w_k is this divided by k.
+_STRETCH_WEIGHT = (1 - _FIRST_WEIGHT) / np.pad(np.cumsum(1 / _LENGTHS), 1, mode="edge")
+_TAGS = 2 * WINDOW
+_FAR = 1e30
+
+
+class Tiles(NamedTuple):
+    """A stream of scores, cut into rows."""
+
+    score: Array  # [rows, WINDOW - 1 + width]: each row starts with the end of the one before
+    earlier: Array  # likewise: how many scores before each are that person's, up to WINDOW
+
+
+class Move(NamedTuple):
+    log_p: Array
+    length: Array  # of the likeliest stretch, and negative for a fall
+
+
+class _Pool(NamedTuple):
+    """Sums over the stretches so far. The lists have an entry for each sign."""
+
+    total: Array  # of the tamed scores
+    weighted: Array  # Σ a_i z_i
+    ratio: list[Array]  # Σ exp(SIZE·S_k) / k
+    best: list[Array]  # the largest S_k, tagged with its k
+
+
+def from_first_weight(position: Array | np.ndarray) -> Array | np.ndarray:
+    """a_i above."""
+    return 1 / ((position + VARIANCE_RATIO) * (position + VARIANCE_RATIO + 1)) ** 0.5
+
+
+def strongest_move(tiles: Tiles, log_p: Array, *, signs: tuple[int, ...]) -> Move:
+    """The one-sided log p of a rise (+1) or fall (-1), whichever of `signs` is the stronger.
+
+    `log_p` is [WINDOW + 1, len(GRID)]: log P(x > GRID), by the number of earlier readings.
+    """
+    width = tiles.score.shape[1] - (WINDOW - 1)
+
+    def back(column: Array, steps: Array | int) -> Array:
+        return lax.dynamic_slice_in_dim(column, WINDOW - 1 - steps, width, axis=1)
+
+    position = tiles.earlier.astype(jnp.float32)
+    earlier = back(position, 0)
+    inner = jnp.clip(tiles.score, -KNEE, KNEE)
+    tamed = inner + SLOPE_BEYOND * (tiles.score - inner)
+    weighted = from_first_weight(position) * tiles.score
+
+    def lengthen(pool: _Pool, k: Array) -> tuple[_Pool, None]:
+        """Add the stretch of k readings, for those who have as many."""
+        steps, exists = k.astype(jnp.int32) - 1, earlier >= k - 1
+        total = pool.total + back(tamed, steps)
+        stretch = [jnp.where(exists, total * (sign * lax.rsqrt(k)), -jnp.inf) for sign in signs]
+        return _Pool(
+            total,
+            pool.weighted + jnp.where(exists, back(weighted, steps), 0),
+            [ratio + jnp.exp(SIZE * s) / k for ratio, s in zip(pool.ratio, stretch, strict=True)],
+            [jnp.maximum(b, _tagged(s, k)) for b, s in zip(pool.best, stretch, strict=True)],
+        ), None
+
+    zeros = [jnp.zeros_like(earlier) for _ in signs]
+    start = _Pool(back(tamed, 0), back(weighted, 0), zeros, [zero - _FAR for zero in zeros])
+    pool, _ = lax.scan(lengthen, start, _LENGTHS)
+
+    from_first = pool.weighted * lax.rsqrt(1 / VARIANCE_RATIO - 1 / (VARIANCE_RATIO + earlier + 1))
+    first_weight = jnp.take(_FIRST_WEIGHT, back(tiles.earlier, 0), mode="clip")
+    stretch_weight = jnp.take(_STRETCH_WEIGHT, back(tiles.earlier, 0), mode="clip")
+    x = length = zeros[0] - _FAR
+    for sign, ratio, best in zip(signs, pool.ratio, pool.best, strict=True):
+        level = jnp.where(earlier < WINDOW, sign * from_first, -jnp.inf)
+        pooled = jnp.log(first_weight * jnp.exp(SIZE * level) + stretch_weight * ratio) / SIZE
+        likeliest = jnp.maximum(best, _tagged(level, earlier + 1)) % _TAGS
+        x, length = jnp.maximum(x, pooled), jnp.where(pooled > x, sign * likeliest, length)
+
+    place = jnp.clip((x - float(GRID[0])) / GRID_STEP, 0, len(GRID) - 2)
+    cell = place.astype(jnp.int32)
+    index = earlier.astype(jnp.int32) * len(GRID) + cell
+    below, above = (jnp.take(log_p.ravel(), index + step, mode="clip") for step in (0, 1))
+    return Move(below + (place - cell) * (above - below), length.astype(jnp.int8))
+
+
+def _tagged(stretch: Array, length: Array) -> Array:
+    """A number that orders stretches by strength, to 1 / 4096, and whose remainder is the length."""
+    return jnp.floor(stretch * 4096) * _TAGS + length
