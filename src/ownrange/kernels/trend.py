@@ -107,7 +107,7 @@ def strongest_move(tiles: Tiles, log_p: Array, *, signs: tuple[int, ...]) -> Mov
 
     zeros = [jnp.zeros_like(earlier) for _ in signs]
     start = _Pool(back(tamed, 0), back(weighted, 0), zeros, [zero - _FAR for zero in zeros])
-    pool, _ = lax.scan(lengthen, start, _LENGTHS)
+    pool, _ = lax.scan(lengthen, start, jnp.asarray(_LENGTHS))
 
     from_first = pool.weighted * lax.rsqrt(1 / VARIANCE_RATIO - 1 / (VARIANCE_RATIO + earlier + 1))
     first_weight = jnp.take(_FIRST_WEIGHT, back(tiles.earlier, 0), mode="clip")
@@ -127,5 +127,5 @@ def strongest_move(tiles: Tiles, log_p: Array, *, signs: tuple[int, ...]) -> Mov
 
 
 def _tagged(stretch: Array, length: Array) -> Array:
-    """A number that orders stretches by strength, to 1 / 4096, and whose remainder is the length."""
+    """A number that orders stretches by strength, to 1 / 4096, with the length as remainder."""
     return jnp.floor(stretch * 4096) * _TAGS + length
