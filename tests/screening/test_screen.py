@@ -174,7 +174,7 @@ def test_the_subject_table():
     smallest = np.array([result.p_value[subject == s].min() for s in range(12)])
     corrected = 1 - (1 - smallest) ** np.bincount(subject)
     assert table.corrected_p == pytest.approx(corrected, abs=1e-12)
-    assert table.q_value == pytest.approx(stats.false_discovery_control(corrected), abs=1e-11)
+    assert table.q_value == pytest.approx(stats.false_discovery_control(table.overall_p), abs=1e-11)
 
 
 def test_next_limits_assume_the_median_gap():

@@ -38,7 +38,7 @@ class Totals:
         """In order of their labels, with q-values that take all subjects into account."""
         joined = Subjects.concatenate(self.flagged)
         joined = replace(joined, q_value=self.q_values()[np.concatenate(self.has_flag)])
-        return _rows_of(joined, np.argsort(joined.subject))
+        return joined.take(np.argsort(joined.subject))
 
 
 class Collector:
@@ -68,7 +68,7 @@ class Collector:
         subjects = outcome.subjects
         totals.overall_p.append(subjects.overall_p)
         totals.has_flag.append(subjects.listed())
-        totals.flagged.append(_rows_of(subjects, subjects.listed()))
+        totals.flagged.append(subjects.take(subjects.listed()))
         if self._keep_subjects:
             markers = np.full(len(subjects.subject), readings.marker, object)
             self._append("subjects", {"marker": markers, **subjects.to_dict()})
@@ -146,7 +146,3 @@ class Collector:
             if table.cells.from_workbook and all_match(pattern) and not table.first(lost):
                 return Output(name, dated)
         return as_typed
-
-
-def _rows_of(subjects: Subjects, rows: np.ndarray) -> Subjects:
-    return Subjects(**{name: column[rows] for name, column in subjects.to_dict().items()})

@@ -12,6 +12,7 @@ from ownrange.evidence.overall import Strongest, Tested, sidak, strongest
 from ownrange.results import Result, text_table
 from ownrange.screening.parts import Part
 
+_INDICES = ("reason_first", "reason_last")
 _LIMITS = ("next_lower", "next_upper", "next_lower_unflagged", "next_upper_unflagged")
 
 
@@ -47,10 +48,11 @@ class Subjects(Result):
 
     def take(self, rows: Any) -> "Subjects":
         """Some of the rows, with the q-values that they have among all."""
-        return Subjects(**{name: column[rows] for name, column in self.to_dict().items()})
+        return Subjects(**{name: column[rows] for name, column in vars(self).items()})
 
     def to_dict(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        """Every column but the indices, which mean nothing away from the values screened."""
+        return {name: column for name, column in vars(self).items() if name not in _INDICES}
 
     def ranking(self) -> np.ndarray:
         """The rows in order of evidence, strongest first."""
