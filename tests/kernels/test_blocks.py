@@ -72,3 +72,28 @@ print(own.predictive([50, 52], own.Prior.from_cvs(50, 0.1, 0.3)).isf(0.01))
 def test_help_does_not_import_jax():
     code = "import sys, ownrange.cli._app as app; app.run(['--help']); print('jax' in sys.modules)"
     assert python(code).endswith("False\n")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork on this system")
+def test_a_forked_child_is_told_to_spawn():
+    code = """
+import multiprocessing, ownrange as own
+own.bootstrap(range(9), method="percentile")
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    try:
+        pool.apply_async(own.bootstrap, [range(9)]).get(timeout=60)
+    except RuntimeError as error:
+        print(error)
+"""
+    assert 'get_context("spawn")' in python(code)
+
+
+def test_strict_promotion_in_the_caller_changes_nothing():
+    x, disease = np.arange(12.0) ** 2 % 7, np.arange(12) % 2
+
+    def results():
+        return own.bootstrap(x, "sd").high, own.roc(x, disease).bootstrap("tpf_at", 0.5).low
+
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        strict = results()
+    assert strict == results()

@@ -8,8 +8,9 @@ working memory is that of a block.
 
 import os
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -59,7 +60,7 @@ def run(
     def call(start: int) -> Any:
         part = jax.tree.map(lambda a: _padded(_cast(a[start : start + size], dtype), size), rows)
         count = min(size, total - start)
-        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        with settings():
             out = jax.tree.map(lambda a: np.asarray(a)[:count], compiled(part, shared))
         if progress is not None:
             progress(count)
@@ -79,6 +80,18 @@ def run(
     # Several devices already work at once, and must be handed their blocks in one order.
     each(fill, range(0, max(total, 1), size), parallel=len(devices) == 1)
     return result[0]
+
+
+@contextmanager
+def settings() -> Iterator[None]:
+    """The JAX settings that kernels are written for, whatever the caller has chosen for its own."""
+    with (
+        jax.enable_x64(True),
+        jax.default_matmul_precision("highest"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+    ):
+        yield
 
 
 def local_devices() -> tuple[jax.Device, ...]:
@@ -162,7 +175,7 @@ def _compile(
     jitted = jax.jit(bound, compiler_options=options)
     name = f"{kernel.__module__} {kernel!r}".split(" at 0x")[0]
     # Only the package's own kernels with plain settings are the same in every process.
-    plain = name.startswith(__package__) and "<locals>" not in name and "<" not in repr(static)
+    plain = name.startswith("ownrange.") and "<locals>" not in name and "<" not in repr(static)
     # A kernel that came out of JAX's own cache does not survive being stored again.
     cached = bool(jax.config.values["jax_compilation_cache_dir"])
     if kernel_cache.folder is None or cached or len(devices) > 1 or not plain:
