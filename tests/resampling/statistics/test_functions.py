@@ -64,3 +64,18 @@ def test_pairs_that_are_not_declared_are_refused():
 def test_a_function_must_return_numbers():
     with pytest.raises(ValueError, match="numbers"):
         bootstrap(COCAINE, lambda x: None)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit])
+def test_closures_over_large_arrays_each_get_their_own_kernel(wrap):
+    """They agree on the sample itself, and differ only in resamples with a higher mean."""
+
+    def stepped(height):
+        edges = COCAINE.mean() + np.linspace(1, 2, 200)
+        steps = np.full(200, height / 200)
+        return wrap(lambda x: x.mean() + (x.mean() > edges) @ steps)
+
+    options = {"method": "percentile", "n_resamples": 200}
+    plain = bootstrap(COCAINE, "mean", **options).high
+    for height in (10.0, 500.0):
+        assert bootstrap(COCAINE, stepped(height), **options).high == pytest.approx(plain + height)

@@ -2,12 +2,13 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr, Literal
 
 from ownrange.kernels import blocks
 from ownrange.kernels import functions as kernels
@@ -145,11 +146,24 @@ class _Traced:
     def of(cls, function: Callable[..., Any], lengths: Sequence[int]) -> "_Traced":
         with jax.enable_x64(True):
             shapes = [jax.ShapeDtypeStruct((length,), np.float64) for length in lengths]
-            program = jax.jit(lambda *sample: function(*sample)).lower(*shapes).as_text()
-        return cls(function, hashlib.sha256(program.encode()).digest())
+            traced = jax.jit(lambda *sample: function(*sample)).trace(*shapes)
+            digest = hashlib.sha256(traced.lower().as_text().encode())
+        for constant in _constants(traced.jaxpr):  # JAX may leave large ones out of the text
+            digest.update(np.asarray(constant).tobytes())
+        return cls(function, digest.digest())
 
     def __call__(self, *sample: Any) -> Any:
         return self.function(*sample)
+
+
+def _constants(program: ClosedJaxpr) -> Iterator[object]:
+    """The values that a traced program closes over, and those of the programs that it calls."""
+    yield from getattr(program, "consts", ())
+    for equation in program.eqns:
+        yield from (operand.val for operand in equation.invars if isinstance(operand, Literal))
+        for parameter in jax.tree.leaves(equation.params):
+            if hasattr(parameter, "eqns"):
+                yield from _constants(parameter)
 
 
 def _weighted(
