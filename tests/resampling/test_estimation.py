@@ -213,3 +213,27 @@ def test_new_sizes_compile_nothing(caplog):
 def test_bad_arguments(data, options, cause):
     with pytest.raises(ValueError, match=cause):
         bootstrap(data, **options)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "options"),
+    [("mean", {"method": "bca"}), ("sd", {}), ("median", {}), ("quantile", {"q": [0.1, 0.75]})],
+)
+def test_groups_of_many_sizes_get_exactly_their_own_intervals(statistic, options):
+    random = np.random.default_rng(3)
+    groups = random.permutation(np.repeat(np.arange(31), np.arange(2, 33)))
+    x = random.lognormal(size=len(groups)).round(2)
+    together = bootstrap(x, statistic, groups=groups, **options)
+    for group in range(31):
+        alone = bootstrap(x[groups == group], statistic, **options)
+        for name in ("estimate", "low", "high", "standard_error", "acceleration", "n_needed"):
+            np.testing.assert_array_equal(getattr(together, name)[group], getattr(alone, name))
+        assert np.all(together.status[group] == alone.status)
+
+
+@pytest.mark.parametrize(("statistic", "far"), [("sd", 160), ("mean", 16_000)])
+def test_one_far_value_does_not_send_a_bound_out_of_sight(statistic, far):
+    x = np.append(np.random.default_rng(0).normal(20, 4, 19), far)
+    ci = bootstrap(x, statistic)
+    assert ci.estimate < ci.high < 25 * ci.estimate and "cut back" in ci.status
+    assert bootstrap(x[:-1], statistic).status == "ok"

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.contingency import Cells
+from ownrange.accuracy.contingency import Contingency
 from ownrange.accuracy.measures import Estimate, Measures
-from ownrange.arguments import count, probability
+from ownrange.arguments import count, probability, same_index
 
 TN, FP, FN, TP = range(4)  # a row's cell is 2·disease + test
 NEEDS_PREVALENCE = (
@@ -29,13 +29,32 @@ def binary_accuracy(
 ) -> Measures:
     """TPF, FPF, likelihood ratios and the odds ratio of a binary test, each with an interval.
 
-    Predictive values, the positive rate and the misclassification rate need a `prevalence`, or
-    `cohort=True`. `positive` and `test_positive` name the positive labels of the two columns.
+    Args:
+        test: Each row's result: 0/1 or boolean. Other labels need `test_positive`.
+        disease: 0/1 or boolean. Other labels need `positive`.
+        positive: The label of a case.
+        test_positive: The label of a positive test, if it is not 1 or True.
+        prevalence: In the population. Predictive values need it, or `cohort`.
+        cohort: Whether the sample's prevalence is the population's.
+        clusters: Each row's subject, where samples are repeated.
+        confidence: The level of the intervals.
+        nan_policy: `raise`, or `omit` to drop rows with a missing value.
+
+    Returns:
+        The measures by name. With a prevalence they include the predictive values, the positive
+        rate and the misclassification rate.
+
+    Example:
+        >>> from ownrange import accuracy
+        >>> found = accuracy.binary_accuracy([1, 1, 1, 0, 1, 0, 0, 0], [1, 1, 1, 1, 0, 0, 0, 0])
+        >>> found.tpf, found.fpf
+        (0.75, 0.25)
     """
+    same_index(test=test, disease=disease, clusters=clusters)
     result = inputs.status(test, "test", test_positive)
     truth = inputs.status(disease, "disease", positive, len(result))
     keep = inputs.complete_rows({"test": result, "disease": truth}, nan_policy)
-    cells = Cells.from_rows((2 * truth + result)[keep], 4, inputs.units(clusters, keep))
+    cells = Contingency.from_rows((2 * truth + result)[keep], 4, inputs.units(clusters, keep))
     return table_accuracy(cells, prevalence, cohort, confidence)
 
 
@@ -49,13 +68,34 @@ def two_by_two(
     cohort: bool = False,
     confidence: float = 0.95,
 ) -> Measures:
-    """`binary_accuracy` from the counts of true and false positives and negatives."""
+    """`binary_accuracy` from the counts of a two-by-two table.
+
+    Args:
+        tp: Cases with a positive test.
+        fp: Controls with a positive test.
+        fn: Cases with a negative test.
+        tn: Controls with a negative test.
+        prevalence: In the population. Predictive values need it, or `cohort`.
+        cohort: Whether the sample's prevalence is the population's.
+        confidence: The level of the intervals.
+
+    Returns:
+        The measures by name, as from `binary_accuracy`.
+
+    Example:
+        >>> from ownrange import accuracy
+        >>> found = accuracy.two_by_two(tp=80, fn=20, fp=10, tn=90, prevalence=0.05)
+        >>> round(found.odds_ratio), round(found.ppv, 2)
+        (36, 0.3)
+    """
     named = {"tn": tn, "fp": fp, "fn": fn, "tp": tp}
-    cells = Cells.from_counts([count(n, name, least=0) for name, n in named.items()])
+    cells = Contingency.from_counts([count(n, name, least=0) for name, n in named.items()])
     return table_accuracy(cells, prevalence, cohort, confidence)
 
 
-def table_accuracy(cells: Cells, prevalence: Any, cohort: bool, confidence: float) -> Measures:
+def table_accuracy(
+    cells: Contingency, prevalence: Any, cohort: bool, confidence: float
+) -> Measures:
     controls, cases = cells.counts.reshape(2, 2).sum(axis=1)
     inputs.both_classes(cases, controls)
     found = {
@@ -79,7 +119,7 @@ def table_accuracy(cells: Cells, prevalence: Any, cohort: bool, confidence: floa
 
 
 def by_prevalence(
-    cells: Cells, prevalence: Any, cohort: bool, confidence: float
+    cells: Contingency, prevalence: Any, cohort: bool, confidence: float
 ) -> dict[str, Estimate]:
     """The measures that change with the prevalence: the cohort's own, or a given one."""
     if cohort and prevalence is not None:

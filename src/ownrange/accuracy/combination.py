@@ -14,11 +14,11 @@ from ownrange.accuracy.curves.curve import Curve
 from ownrange.accuracy.curves.empirical import Roc
 from ownrange.accuracy.curves.summaries import Summary
 from ownrange.accuracy.curves.vertices import Ranking, Vertices, midranks
-from ownrange.accuracy.glm import Design, fit_binary
+from ownrange.accuracy.glm import DesignMatrix, fit_binary
 from ownrange.accuracy.logistic import Logistic, fit_logistic
 from ownrange.accuracy.measures import estimate_columns
 from ownrange.accuracy.study import Study
-from ownrange.arguments import count, numbers, probability
+from ownrange.arguments import count, numbers, probability, same_index
 from ownrange.resampling.draws import check_seed
 from ownrange.results import Result, text_table
 
@@ -111,12 +111,34 @@ def combine(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> Combination:
-    """Combine `markers` (a table, or a matrix with a marker per row) by logistic regression.
+    """Combine markers into a risk score, and judge it by cross-validation.
 
-    `model` may instead be a function `model(x, y)` that returns a function from `x` to scores,
-    or an object with `fit` and either `decision_function` or `predict_proba`. `x` has a subject
-    per row. All of a cluster's rows fall in one of the `folds`.
+    Args:
+        markers: A table, or a matrix with a marker per row.
+        disease: 0/1 or boolean. Other labels need `positive`.
+        model: In place of logistic regression: a function `model(x, y)` that returns a function
+            from `x` to scores, or an object with `fit` and either `decision_function` or
+            `predict_proba`. `x` has a subject per row.
+        folds: The number of folds. All of a subject's rows fall in one.
+        positive: The label of a case.
+        clusters: Each row's subject, where samples are repeated.
+        nan_policy: `raise`, or `omit` to drop rows with a missing value.
+        confidence: The level of the intervals.
+        seed: Fixes the folds.
+
+    Returns:
+        The cross-validated and the apparent curve, the score, and the coefficients.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> random = np.random.default_rng(0)
+        >>> disease = np.arange(200) < 100
+        >>> old, new = random.normal(np.outer([1.0, 1.5], disease))
+        >>> round(accuracy.combine({"old": old, "new": new}, disease).auc, 2)
+        0.91
     """
+    same_index(markers=markers, disease=disease, clusters=clusters)
     truth = inputs.status(disease, "disease", positive)
     names, values = inputs.variables(markers, "markers", len(truth))
     keep = inputs.complete_rows({"markers": values, "disease": truth}, nan_policy)
@@ -140,12 +162,41 @@ def incremental_value(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> IncrementalValue:
-    """What the `new` markers add to the `baseline` ones: the change in AUC and in ROC(`fpf`).
+    """What new markers add to the baseline ones: the change in the AUC and in ROC(f).
 
-    Both models are refitted and cross-validated in every resample; DeLong's test does not hold
-    for nested fitted scores. Say `matched=True` if controls were matched to cases on any baseline
-    variable, and the question is refused. The other options are those of `combine`.
+    Both models are refitted and cross-validated in every resample; DeLong's test does not hold for
+    nested fitted scores.
+
+    Args:
+        baseline: The markers in use: a column, a table, or a matrix with a marker per row.
+        new: The markers to add, likewise.
+        disease: 0/1 or boolean. Other labels need `positive`.
+        fpf: The FPFs at which the TPFs are compared.
+        model: As in `combine`.
+        folds: The number of folds. All of a subject's rows fall in one.
+        matched: Whether controls were matched to cases on a baseline variable. If so, the question
+            has no answer and is refused.
+        positive: The label of a case.
+        clusters: Each row's subject, where samples are repeated.
+        nan_policy: `raise`, or `omit` to drop rows with a missing value.
+        n_resamples: The number of bootstrap resamples.
+        confidence: The level of the intervals.
+        seed: Fixes the folds and the resamples.
+
+    Returns:
+        Both combinations, and a test of each change.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> random = np.random.default_rng(0)
+        >>> disease = np.arange(200) < 100
+        >>> old, new = random.normal(np.outer([1.0, 1.5], disease))
+        >>> gain = accuracy.incremental_value(old, new, disease, n_resamples=20)
+        >>> round(gain.changes["auc"].difference, 2)
+        0.12
     """
+    same_index(baseline=baseline, new=new, disease=disease, clusters=clusters)
     if matched:
         raise ValueError(
             "incremental value over matching covariates cannot be estimated: matching has removed "
@@ -202,7 +253,7 @@ def _combination(
     ones, logistic = np.ones(len(values)), None
     scorer: Scorer
     if model is None:
-        design = Design.of(inputs.finite(values, "a marker"), names)
+        design = DesignMatrix.of(inputs.finite(values, "a marker"), names)
         logistic = fit_logistic(design, names, study, confidence)
         score = logistic.coefficients[0] + _row_sums(values, logistic.coefficients[1:])
         scorer = partial(_logistic_scores, design.matrix, study.case.astype(float))

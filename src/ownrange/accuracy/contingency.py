@@ -11,7 +11,7 @@ from ownrange.arguments import labels
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class Contingency:
     """A table's counts, kept by subject because subjects are what is independent.
 
     `profiles` has a row of cell counts for each kind of subject, and `subjects` says how many are
@@ -22,11 +22,11 @@ class Cells:
     subjects: np.ndarray
 
     @classmethod
-    def from_counts(cls, counts: Any) -> "Cells":
+    def from_counts(cls, counts: Any) -> "Contingency":
         return cls(np.eye(len(counts)), np.asarray(counts, float))
 
     @classmethod
-    def from_rows(cls, cell: np.ndarray, size: int, clusters: Any = None) -> "Cells":
+    def from_rows(cls, cell: np.ndarray, size: int, clusters: Any = None) -> "Contingency":
         """`cell` holds each row's cell number, below `size`."""
         cell = cell.astype(np.intp)
         if clusters is None:
@@ -71,7 +71,7 @@ class Cells:
         if not self.counts[:observed].all():
             added = np.eye(size)[:observed]
             visits = self.counts.sum() / self.subjects.sum()
-            table = Cells(
+            table = Contingency(
                 np.vstack([self.profiles, visits * added]),
                 np.append(self.subjects, np.full(len(added), 0.5)),
             )

@@ -8,20 +8,20 @@ from scipy import special
 _MOST_STEPS = 30  # Newton needs under ten unless the maximum is at infinity
 
 
-class Fit(NamedTuple):
+class BinaryFit(NamedTuple):
     coefficients: np.ndarray
     information: np.ndarray
     converged: bool
 
 
-class Design(NamedTuple):
+class DesignMatrix(NamedTuple):
     """An intercept and standardised columns, on which Newton's method is well conditioned."""
 
     matrix: np.ndarray
     to_units: np.ndarray  # takes its coefficients to those of the original columns
 
     @classmethod
-    def of(cls, columns: np.ndarray, names: list[str]) -> "Design":
+    def of(cls, columns: np.ndarray, names: list[str]) -> "DesignMatrix":
         rows, size = columns.shape
         if rows <= size + 1:
             raise ValueError(f"{size + 1} coefficients cannot be fitted to {rows} rows")
@@ -49,7 +49,7 @@ def fit_binary(
     start: np.ndarray | None = None,
     tolerance: float = 1e-5,
     firth: bool = False,
-) -> Fit:
+) -> BinaryFit:
     """Fisher scoring. `outcome` may be a share of `weights` trials.
 
     Under separation the coefficients run off along the separating direction and `converged` is
@@ -79,5 +79,5 @@ def fit_binary(
         # A full step can overshoot from far away, so none may outgrow the coefficients by much.
         beta = beta + step / max(1.0, size / (1.0 if firth else 2 + np.abs(beta).max() / 2))
         if size < tolerance:
-            return Fit(beta, information, bool(np.linalg.eigvalsh(information)[0] > 1e-9))
-    return Fit(beta, information, False)
+            return BinaryFit(beta, information, bool(np.linalg.eigvalsh(information)[0] > 1e-9))
+    return BinaryFit(beta, information, False)

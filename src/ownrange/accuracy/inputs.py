@@ -12,11 +12,8 @@ from ownrange.arguments import arrow_nulls_kept, choice, labels, missing, number
 def status(values: Any, name: str, positive: Any = None, length: int | None = None) -> np.ndarray:
     """A two-valued column as 1.0, 0.0 and NaN. Only 0/1 and booleans need no `positive`."""
     values = arrow_nulls_kept(values)
-    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
-    if array.ndim != 1 or not array.size:
-        raise ValueError(f"{name} must be one column with some rows, not of shape {array.shape}")
-    if length is not None and len(array) != length:
-        raise ValueError(f"{name} has {len(array)} entries for {length} rows: they must match")
+    kind = object if isinstance(values, list | tuple) else None
+    array = _one_column(np.asarray(values, kind), name, length)
     known = ~missing(array)
     if np.ma.isMaskedArray(values):
         known &= ~np.ma.getmaskarray(values)
@@ -50,7 +47,10 @@ def complete_status(
 
 def column(values: Any, name: str, length: int | None = None) -> np.ndarray:
     """One column of numbers."""
-    array = numbers(values, name)
+    return _one_column(numbers(values, name), name, length)
+
+
+def _one_column(array: np.ndarray, name: str, length: int | None) -> np.ndarray:
     if array.ndim != 1 or not array.size:
         raise ValueError(f"{name} must be one column with some rows, not of shape {array.shape}")
     if length is not None and len(array) != length:

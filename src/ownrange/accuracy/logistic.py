@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize, special
 
-from ownrange.accuracy.glm import Design, fit_binary
+from ownrange.accuracy.glm import DesignMatrix, fit_binary
 from ownrange.accuracy.measures import critical, two_sided_p
 from ownrange.accuracy.study import Study
 from ownrange.results import Result, text_table
@@ -52,7 +52,9 @@ class Logistic(Result):
         return text_table(self.to_dict()) + (f"\n{SEPARATED}" if self.separated else "")
 
 
-def fit_logistic(design: Design, names: list[str], study: Study, confidence: float) -> Logistic:
+def fit_logistic(
+    design: DesignMatrix, names: list[str], study: Study, confidence: float
+) -> Logistic:
     x, case, ones = design.matrix, study.case.astype(float), np.ones(len(study.case))
     fit = fit_binary(x, case, ones, tolerance=1e-10)
     separated, likeliest = not fit.converged, design.to_units @ fit.coefficients

@@ -61,10 +61,29 @@ def plan_binary(
     n_controls: int | None = None,
     alpha: float = 0.05,
 ) -> Plan:
-    """To show both TPF > `min_tpf` and FPF < `max_fpf`, for a test whose truth is (`tpf`, `fpf`).
+    """Plan a study to show that a binary test's TPF and FPF are both acceptable.
 
     The study succeeds if Pepe's joint rectangle, of two exact one-sided bounds that each have
-    confidence √(1 − α), lies inside those limits. Power is exact.
+    confidence √(1 − α), lies inside the limits. Power is exact.
+
+    Args:
+        tpf: The test's true TPF.
+        fpf: Its true FPF.
+        min_tpf: The TPF must be shown to be above this.
+        max_fpf: The FPF must be shown to be below this.
+        power: The power wanted, to find the sample size.
+        n_cases: The cases at hand, to find the power.
+        n_controls: The controls at hand.
+        alpha: The level of the test.
+
+    Returns:
+        The numbers of cases and of controls, and the power.
+
+    Example:
+        >>> from ownrange import accuracy
+        >>> plan = accuracy.plan_binary(0.9, 0.05, min_tpf=0.75, max_fpf=0.2, power=0.9)
+        >>> plan.n_cases, plan.n_controls
+        (89, 69)
     """
     level = 1 - np.sqrt(1 - probability(alpha, "alpha"))
     # Both classes as a rate of errors that must be shown to be below a limit.
@@ -106,10 +125,27 @@ def plan_roc_point(
     ratio: float = 1.0,
     alpha: float = 0.05,
 ) -> Plan:
-    """To show ROC(`fpf`) > `min_tpf`, one-sided, for a marker whose ROC(`fpf`) is `tpf`.
+    """Plan a study to show that ROC(f) exceeds a minimum, by a one-sided test.
 
-    The curve's `slope` there carries the error of the estimated threshold. By default it is that
-    of a binormal curve with equal variances.
+    Args:
+        tpf: The marker's true TPF at `fpf`.
+        fpf: The FPF at which the marker is judged.
+        min_tpf: The TPF must be shown to be above this.
+        slope: The curve's slope at `fpf`, which carries the error of the estimated threshold. By
+            default it is that of a binormal curve with equal variances.
+        power: The power wanted, to find the sample size.
+        n_cases: The cases at hand, to find the power.
+        n_controls: The controls at hand, in place of `ratio`.
+        ratio: Controls for each case.
+        alpha: The level of the test.
+
+    Returns:
+        The numbers of cases and of controls, and the power.
+
+    Example:
+        >>> from ownrange import accuracy
+        >>> accuracy.plan_roc_point(0.8, 0.1, min_tpf=0.6, power=0.9).n_cases
+        121
     """
     if probability(tpf, "tpf") <= probability(min_tpf, "min_tpf"):
         raise ValueError("tpf must be above min_tpf")
@@ -134,10 +170,27 @@ def plan_auc(
     ratio: float = 1.0,
     alpha: float = 0.05,
 ) -> Plan:
-    """To show that an AUC differs from `null`, two-sided.
+    """Plan a study to show that an AUC differs from `null`, by a two-sided test.
 
-    Obuchowski's variance allows for ordinal ratings, but near 1/2 it is below the exact variance
-    of a continuous binormal marker. The plan is the more demanding of the two.
+    Obuchowski's variance allows for ordinal ratings, but near 1/2 it is below the exact variance of
+    a continuous binormal marker. The plan is the more demanding of the two.
+
+    Args:
+        auc: The marker's true AUC.
+        null: The AUC to be ruled out.
+        power: The power wanted, to find the sample size.
+        n_cases: The cases at hand, to find the power.
+        n_controls: The controls at hand, in place of `ratio`.
+        ratio: Controls for each case.
+        alpha: The level of the test.
+
+    Returns:
+        The numbers of cases and of controls, and the power.
+
+    Example:
+        >>> from ownrange import accuracy
+        >>> round(accuracy.plan_auc(0.73, n_cases=41, n_controls=72).power, 2)
+        0.99
     """
     aucs = np.array([probability(null, "null"), probability(auc, "auc")])
 
@@ -168,12 +221,27 @@ def plan_paired_auc(
     ratio: float | None = None,
     alpha: float = 0.05,
 ) -> Plan:
-    """To show that two markers on the same subjects differ in AUC, by DeLong's two-sided test.
+    """Plan a study to show that two markers on the same subjects differ in AUC (DeLong's test).
 
-    `a` and `b` are curves from a pilot study, whose `ratio` is the default. Or they are AUCs of
-    binormal markers with this `correlation` within each class. `null_variance="first"` gives both
-    markers a's variance under the null, as pROC does; DeLong's test does not, so that plan can
-    miss its power.
+    Args:
+        a: A curve from a pilot study, or the AUC of a binormal marker.
+        b: The other marker's, likewise.
+        correlation: Of the two binormal markers, within each class.
+        null_variance: `same`, or `first` to give both markers a's variance under the null, as pROC
+            does. DeLong's test does not, so that plan can miss its power.
+        power: The power wanted, to find the sample size.
+        n_cases: The cases at hand, to find the power.
+        n_controls: The controls at hand, in place of `ratio`.
+        ratio: Controls for each case: by default the pilot's, or else 1.
+        alpha: The level of the test.
+
+    Returns:
+        The numbers of cases and of controls, and the power.
+
+    Example:
+        >>> from ownrange import accuracy
+        >>> accuracy.plan_paired_auc(0.86, 0.71, correlation=0.3, power=0.9).n_cases
+        70
     """
     if isinstance(a, Roc) and isinstance(b, Roc) and correlation is None:
         require_paired(a, b)
@@ -209,8 +277,21 @@ def optimal_ratio(
 ) -> float:
     """The controls for each case that give the least variance for a budget (Janes and Pepe).
 
-    That is for ROC(`fpf`) = `tpf`, with `slope` as in `plan_roc_point`, or for the AUC of the
-    marker in a `pilot` study.
+    Args:
+        tpf: The marker's TPF at `fpf`, if the study is to estimate that point.
+        fpf: The FPF at which the marker is judged.
+        slope: As in `plan_roc_point`.
+        pilot: A pilot study's curve, if the study is to estimate the AUC.
+        case_cost: The cost of one case.
+        control_cost: The cost of one control.
+
+    Returns:
+        The number of controls for each case.
+
+    Example:
+        >>> from ownrange import accuracy
+        >>> round(accuracy.optimal_ratio(0.5, 0.02), 1)
+        2.3
     """
     if isinstance(pilot, Roc) and tpf is None and fpf is None:
         cases, controls = (part[0, 0] for part in _pilot_covariances(pilot, pilot))

@@ -5,37 +5,44 @@ estimated apart: candidate shapes are averaged by their restricted likelihood, a
 carried through the fit's linear operator. Concentrations are scaled to u in [-1, 1].
 """
 
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+
+Numbers = TypeVar("Numbers")  # JAX's arrays in a kernel, and NumPy's once they have come back
 
 
 class Standards(NamedTuple):
     """What every resample of one curve shares."""
 
-    u: jax.Array
-    weights: jax.Array
-    log_shapes: jax.Array  # (shapes, standards): each candidate log variance, up to a constant
-    log_shapes_at_unknowns: jax.Array  # (shapes, unknowns)
-    to_raw: jax.Array  # (3, 3): coefficients in u to coefficients in concentration
-    noise_share: jax.Array  # 1/m for an unknown that was measured m times
+    u: Array  # (standards,)
+    weights: Array  # (standards,)
+    log_shapes: Array  # (shapes, standards): each candidate log variance, up to a constant
+    log_shapes_at_unknowns: Array  # (shapes, unknowns)
+    to_raw: Array  # (3, 3): coefficients in u to coefficients in concentration
+    noise_share: Array  # 1/m for an unknown that was measured m times
 
 
-class Fit(NamedTuple):
+class CurveFit(NamedTuple, Generic[Numbers]):
     """`values` and `errors` hold the three coefficients, then each unknown's u."""
 
-    values: Any
-    errors: Any
-    variance: Any
-    variance_at_unknowns: Any
-    rising: Any
+    values: Numbers  # (rows, 3 + unknowns)
+    errors: Numbers  # (rows, 3 + unknowns)
+    variance: Numbers  # (rows, standards): of one response
+    variance_at_unknowns: Numbers  # (rows, unknowns)
+    rising: Numbers  # (rows,), boolean
 
 
-def fit(rows: Any, standards: Standards, *, degree: int) -> Fit:
-    """Fit each row: the count and the response of each standard, and each unknown's response."""
+def fit(rows: tuple[Array, Array, Array], standards: Standards, *, degree: int) -> CurveFit[Array]:
+    """Fit each row, which is one resample.
 
-    def one(counts: jax.Array, y: jax.Array, responses: jax.Array) -> Fit:
+    `rows` holds the count and the response of each standard, both (rows, standards), and each
+    unknown's response, (rows, unknowns).
+    """
+
+    def one(counts: Array, y: Array, responses: Array) -> CurveFit[Array]:
         operator, _, solvable = _least_squares(standards.u, standards.weights, counts, degree)
         coefficients = operator @ (counts * y)
         variance, at_unknowns = _variances(standards, counts, y, degree)
@@ -53,18 +60,20 @@ def fit(rows: Any, standards: Standards, *, degree: int) -> Fit:
         # With no more standards than coefficients, nothing is left to show the scatter.
         errors = jnp.where(jnp.sum(counts > 0) > degree + 1, errors, jnp.nan)
         values = jnp.where(solvable, values, jnp.nan)
-        return Fit(values, errors, variance, at_unknowns, coefficients[1] > 0)
+        return CurveFit(values, errors, variance, at_unknowns, coefficients[1] > 0)
 
     return jax.vmap(one)(*rows)
 
 
-def _least_squares(u: jax.Array, weights: jax.Array, counts: jax.Array, degree: int) -> Any:
-    """The operator from responses to coefficients, log det(XᵀWX), and whether it exists.
+def _least_squares(
+    u: Array, weights: Array, counts: Array, degree: int
+) -> tuple[Array, Array, Array]:
+    """The (3, standards) operator from responses to coefficients, log det(XᵀWX), and if it exists.
 
     Orthogonal polynomials stay accurate under weights of 1/x², where the normal equations do not.
     """
     mass = counts * weights
-    basis: list[tuple[jax.Array, jax.Array, jax.Array]] = []
+    basis: list[tuple[Array, Array, Array]] = []
     values, polynomial = jnp.ones_like(u), jnp.array([1.0, 0.0, 0.0], u.dtype)
     solvable = jnp.array(True)
     for _ in range(degree + 1):
@@ -73,18 +82,19 @@ def _least_squares(u: jax.Array, weights: jax.Array, counts: jax.Array, degree: 
             share = mass @ (values * other) / other_norm
             values, polynomial = values - share * other, polynomial - share * other_polynomial
         norm = mass @ values**2
+        # Nothing but rounding error is left of a power that the lower ones already explain.
         solvable &= norm > 1e-22 * before
         basis.append((values, polynomial, norm))
         values, polynomial = u * values, jnp.roll(polynomial, 1)
-    operator = sum(jnp.outer(p, weights * q / norm) for q, p, norm in basis)
-    return operator, sum(jnp.log(norm) for _, _, norm in basis), solvable
+    operator = jnp.stack([jnp.outer(p, weights * q / norm) for q, p, norm in basis]).sum(axis=0)
+    return operator, jnp.log(jnp.stack([norm for _, _, norm in basis])).sum(), solvable
 
 
-def _variances(standards: Standards, counts: jax.Array, y: jax.Array, degree: int) -> Any:
+def _variances(standards: Standards, counts: Array, y: Array, degree: int) -> list[Array]:
     """The variance of a response at each standard, and at each unknown."""
     freedom = counts.sum() - degree - 1
 
-    def under(log_shape: jax.Array) -> Any:
+    def under(log_shape: Array) -> tuple[Array, Array]:
         weights = jnp.exp(-log_shape)
         operator, log_determinant, _ = _least_squares(standards.u, weights, counts, degree)
         residuals = y - (operator @ (counts * y)) @ _powers(standards.u)
@@ -97,16 +107,16 @@ def _variances(standards: Standards, counts: jax.Array, y: jax.Array, degree: in
     return [jnp.exp(support @ log_scale + support @ shape) for shape in shapes]
 
 
-def _root(coefficients: jax.Array, response: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _root(coefficients: Array, response: Array) -> tuple[Array, Array]:
     """Where the standards' branch of the curve reaches `response`, and how steep it is there."""
     a, b, c = coefficients
     slope = jnp.sqrt(b**2 + 4 * c * (response - a))
     return 2 * (response - a) / (b + jnp.sign(b) * slope), slope
 
 
-def _powers(u: jax.Array) -> jax.Array:
+def _powers(u: Array) -> Array:
     return jnp.stack([jnp.ones_like(u), u, u**2])
 
 
-def _errors(contrasts: jax.Array, covariance: jax.Array) -> jax.Array:
+def _errors(contrasts: Array, covariance: Array) -> Array:
     return jnp.sqrt(jnp.sum((contrasts @ covariance) * contrasts, axis=1))

@@ -7,16 +7,17 @@ its stratum. A slot of padding has size 0.
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-Slots = tuple[jax.Array, jax.Array, jax.Array]
+Slots = tuple[Array, Array, Array]  # a uint64 key, then two int32 arrays of (slots,)
 
-_SCATTERS = 4
+_SCATTERS = 4  # parts of a block that are counted side by side
 # Up to this many slots, handing scatters to other cores costs more than it saves.
 _FEW_SLOTS = 128
 
 
-def indices(resamples: jax.Array, shared: Slots) -> jax.Array:
-    """The unit that each slot draws: (resamples, slots)."""
+def indices(resamples: Array, shared: Slots) -> Array:
+    """From the resamples' numbers to the unit that each slot draws: (resamples, slots)."""
     key, first, size = shared
     slot = jnp.arange(len(first), dtype=jnp.uint64)
     counter = (resamples.astype(jnp.uint64)[:, None] << 32) | slot[None, :]
@@ -24,14 +25,14 @@ def indices(resamples: jax.Array, shared: Slots) -> jax.Array:
     return first[None, :] + ((uniform * size.astype(jnp.uint64)[None, :]) >> 32).astype(jnp.int32)
 
 
-def counts(resamples: jax.Array, shared: Slots) -> jax.Array:
+def counts(resamples: Array, shared: Slots) -> Array:
     """How often each unit is drawn: (resamples, units).
 
     A byte is enough: a count is binomial with mean 1, and passes 255 with probability under 1e-500.
     """
     real = shared[2] > 0
 
-    def tally(drawn: jax.Array) -> jax.Array:
+    def tally(drawn: Array) -> Array:
         cells = jnp.zeros(len(real), jnp.uint8).at[drawn]
         return cells.add(
             real.astype(jnp.uint8), mode="promise_in_bounds", wrap_negative_indices=False
@@ -44,7 +45,7 @@ def counts(resamples: jax.Array, shared: Slots) -> jax.Array:
     return jnp.concatenate([jax.vmap(tally)(indices(part, shared)) for part in parts])
 
 
-def _split_mix(key: jax.Array, counter: jax.Array) -> jax.Array:
+def _split_mix(key: Array, counter: Array) -> Array:
     """Term `counter` of Steele, Lea and Flood's SplitMix64: two multiplications for 64 bits."""
     z = key + counter * jnp.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> 30)) * jnp.uint64(0xBF58476D1CE4E5B9)

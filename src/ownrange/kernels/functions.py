@@ -1,16 +1,23 @@
 """A caller's own statistic, applied to every resample of a block."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
 
 
-def apply(columns: Any, indices: Any, *, function: Callable[..., Any]) -> jax.Array:
-    """From (samples, values) and (resamples, length) to (samples, outputs, resamples)."""
+def apply(
+    columns: Sequence[Array], indices: Sequence[Array], *, function: Callable[..., ArrayLike]
+) -> Array:
+    """The function of each resample of each sample: (samples, outputs, resamples).
 
-    def one(sample: Any, index: Any) -> jax.Array:
+    Each variable has its values in `columns`, (samples, values), and the values that are drawn in
+    `indices`, (resamples, length).
+    """
+
+    def one(sample: Sequence[Array], index: Sequence[Array]) -> Array:
         resample = (values[i] for values, i in zip(sample, index, strict=True))
         return jnp.ravel(jnp.asarray(function(*resample), float))
 

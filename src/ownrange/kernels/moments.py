@@ -2,22 +2,19 @@
 
 Each unit has features, such as d and d², where d is a value less the sample's `centre`. Measuring
 from the centre keeps the digits that a large offset would cancel. A formula turns the number of
-values and the sums of the features into the statistic.
-
-`rows` holds each sample's features and centres. Each feature is (samples, units). There is a list
-of them for each arm: one arm, or two for a difference. `tallies` holds each arm's number of values
-in each unit, which all samples share.
+values and the sums of the features into the statistic, which has one arm, or two for a difference.
 """
 
 from collections.abc import Callable, Sequence
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-Sums = Sequence[jax.Array]
-Formula = Callable[[Sums, jax.Array, jax.Array], jax.Array]
+Sums = Sequence[Array]
+Formula = Callable[[Sums, Array, Array], Array]
 
 # A difference of sums below this share of its terms is rounding error.
 _CANCELLED = 1e-13
@@ -25,53 +22,71 @@ _CANCELLED = 1e-13
 FEW_STRATA = 8
 
 
-def mean(sums: Sums, centre: jax.Array, limits: jax.Array) -> jax.Array:
+class Features(NamedTuple):
+    """What differs from sample to sample."""
+
+    arms: Sequence[Sequence[Array]]  # each arm's features, each (samples, units)
+    centre: Array  # (samples, variables)
+
+
+class Common(NamedTuple):
+    """What all samples have in common."""
+
+    tallies: Sequence[Array]  # each arm's number of values in each unit, (units,)
+    limits: Array  # (2,): the specification limits of Cp and Cpk
+
+
+def mean(sums: Sums, centre: Array, limits: Array) -> Array:
     return centre[0] + sums[1] / sums[0]
 
 
-def geometric_mean(sums: Sums, centre: jax.Array, limits: jax.Array) -> jax.Array:
+def geometric_mean(sums: Sums, centre: Array, limits: Array) -> Array:
     return centre[0] * jnp.exp(sums[1] / sums[0])
 
 
-def variance(sums: Sums, centre: jax.Array, limits: jax.Array) -> jax.Array:
+def variance(sums: Sums, centre: Array, limits: Array) -> Array:
     return _sum_of_squares(sums[0], sums[1], sums[2]) / (sums[0] - 1)
 
 
-def sd(sums: Sums, centre: jax.Array, limits: jax.Array) -> jax.Array:
+def sd(sums: Sums, centre: Array, limits: Array) -> Array:
     return jnp.sqrt(variance(sums, centre, limits))
 
 
-def cv(sums: Sums, centre: jax.Array, limits: jax.Array) -> jax.Array:
+def cv(sums: Sums, centre: Array, limits: Array) -> Array:
     return sd(sums, centre, limits) / mean(sums, centre, limits)
 
 
-def cp(sums: Sums, centre: jax.Array, limits: jax.Array) -> jax.Array:
+def cp(sums: Sums, centre: Array, limits: Array) -> Array:
     return (limits[1] - limits[0]) / (6 * sd(sums, centre, limits))
 
 
-def cpk(sums: Sums, centre: jax.Array, limits: jax.Array) -> jax.Array:
+def cpk(sums: Sums, centre: Array, limits: Array) -> Array:
     middle = mean(sums, centre, limits)
     return jnp.minimum(limits[1] - middle, middle - limits[0]) / (3 * sd(sums, centre, limits))
 
 
-def correlation(sums: Sums, centre: jax.Array, limits: jax.Array) -> jax.Array:
+def correlation(sums: Sums, centre: Array, limits: Array) -> Array:
     n, x, y, xx, yy, xy = sums
     scale = jnp.sqrt(_sum_of_squares(n, x, xx)) * jnp.sqrt(_sum_of_squares(n, y, yy))
     return jnp.where(scale > 0, jnp.clip((xy - x * y / n) / scale, -1, 1), jnp.nan)
 
 
-def _sum_of_squares(n: jax.Array, total: jax.Array, squares: jax.Array) -> jax.Array:
+def _sum_of_squares(n: Array, total: Array, squares: Array) -> Array:
     centred = squares - total**2 / n
     return jnp.where(centred > _CANCELLED * squares, centred, 0.0)
 
 
-def jackknife(rows: Any, shared: Any, *, formula: Formula) -> Any:
-    """Each sample's statistic, and its values without each unit in turn; NaN in the padding."""
-    tallies, limits = shared
+def jackknife(
+    rows: tuple[Features, Array], common: Common, *, formula: Formula
+) -> tuple[Array, Array]:
+    """Each sample's statistic, and its values without each unit in turn: (samples, units).
 
-    def one(sample: Any, n_units: jax.Array) -> Any:
-        real = jnp.arange(len(tallies[0])) < n_units
-        features, statistic = _prepared(formula, sample[0], tallies, sample[1], limits)
+    With the features comes each sample's number of units. The padding beyond them gives NaN.
+    """
+
+    def one(sample: Features, n_units: Array) -> tuple[Array, Array]:
+        real = jnp.arange(len(common.tallies[0])) < n_units
+        features, statistic = _prepared(formula, sample, common)
         features = [jnp.where(real, f, 0.0) for f in features]
         without_each = statistic([f.sum() - f for f in features])
         return statistic([f.sum() for f in features]), jnp.where(real, without_each, jnp.nan)
@@ -79,33 +94,35 @@ def jackknife(rows: Any, shared: Any, *, formula: Formula) -> Any:
     return jax.vmap(one)(*rows)
 
 
-def replicates(rows: Any, shared: Any, *, formula: Formula) -> jax.Array:
-    """The statistic of each sample in each resample of `counts`: (samples, resamples)."""
-    tallies, limits, counts = shared
-    weights = counts.astype(limits.dtype).T
+def replicates(samples: Features, shared: tuple[Common, Array], *, formula: Formula) -> Array:
+    """The statistic in each row of counts, (resamples, units), as (samples, resamples)."""
+    common, counts = shared
+    weights = counts.astype(common.limits.dtype).T
 
-    def one(arms: Any, centre: jax.Array) -> jax.Array:
-        features, statistic = _prepared(formula, arms, tallies, centre, limits)
+    def one(sample: Features) -> Array:
+        features, statistic = _prepared(formula, sample, common)
         return statistic([f @ weights for f in features])
 
-    return jax.vmap(one)(*rows)
+    return jax.vmap(one)(samples)
 
 
-def studentized(rows: Any, shared: Any, *, formula: Formula) -> Any:
-    """Replicates, and the standard error of each by the delta method.
+def studentized(
+    samples: Features, shared: tuple[Common, Array, Array, Array], *, formula: Formula
+) -> tuple[Array, Array]:
+    """Replicates, and the standard error of each by the delta method: (samples, resamples).
 
     A unit's influence is L = g·f, for gradient g and features f. The variance adds up the strata:
     (m ΣL² - (ΣL)²) / (m - 1) for one of m units. For a mean that is the usual s²/n. `stratum` is
     each unit's, and `size` is each stratum's m.
     """
-    tallies, limits, counts, stratum, size = shared
-    weights = counts.astype(limits.dtype).T
+    common, counts, stratum, size = shared
+    weights = counts.astype(common.limits.dtype).T
     per_freedom = jnp.where(size > 1, 1 / (size - 1), 0.0)
     inflation = (size * per_freedom)[stratum]
     strata = range(len(size))
 
-    def one(arms: Any, centre: jax.Array) -> Any:
-        features, statistic = _prepared(formula, arms, tallies, centre, limits)
+    def one(sample: Features) -> tuple[Array, Array]:
+        features, statistic = _prepared(formula, sample, common)
         if len(strata) <= FEW_STRATA:
             by_stratum = [[(f * (stratum == h)) @ weights for f in features] for h in strata]
             sums = [sum(parts) for parts in zip(*by_stratum, strict=True)]
@@ -128,15 +145,16 @@ def studentized(rows: Any, shared: Any, *, formula: Formula) -> Any:
         noise = _CANCELLED * sum(map(jnp.abs, squares))
         return value, jnp.sqrt(jnp.where(spread > noise, spread, 0.0))
 
-    return jax.vmap(one)(*rows)
+    return jax.vmap(one)(samples)
 
 
 def _prepared(
-    formula: Formula, arms: Any, tallies: Any, centre: jax.Array, limits: jax.Array
-) -> tuple[list[jax.Array], Callable[[Sums], jax.Array]]:
+    formula: Formula, sample: Features, common: Common
+) -> tuple[list[Array], Callable[[Sums], Array]]:
     """All the features in one list, and the statistic as a function of their sums."""
+    (arms, centre), (tallies, limits) = sample, common
 
-    def statistic(sums: Sums) -> jax.Array:
+    def statistic(sums: Sums) -> Array:
         if len(arms) == 1:
             return formula(sums, centre, limits)
         half = len(sums) // 2

@@ -1,12 +1,11 @@
 """Quantiles of resamples, found from their counts without sorting anything."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 
-def quantile_ranks(units: jax.Array, shared: Any) -> Any:
+def quantile_ranks(units: Array, shared: tuple[Array, Array]) -> tuple[Array, Array, Array]:
     """Where the quantiles of each resample lie among a sample's sorted values.
 
     `units` is (samples, values): the unit of each sorted value, and -1 in the padding. `shared`
@@ -15,14 +14,14 @@ def quantile_ranks(units: jax.Array, shared: Any) -> Any:
     """
     counts, probabilities = shared
 
-    def one(unit: jax.Array) -> Any:
+    def one(unit: Array) -> tuple[Array, Array, Array]:
         weights = jnp.where(unit >= 0, counts[:, unit], 0)
         cumulative = jnp.cumsum(weights, axis=1, dtype=jnp.int32)
         size = cumulative[:, -1]
         position = probabilities[:, None] * (size - 1)
         whole = jnp.floor(position).astype(jnp.int32)
 
-        def rank(place: jax.Array) -> jax.Array:
+        def rank(place: Array) -> Array:
             return jnp.sum(cumulative <= place[..., None], axis=-1, dtype=jnp.int32)
 
         share = jnp.where(size > 0, position - whole, jnp.nan)

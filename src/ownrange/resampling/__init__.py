@@ -1,7 +1,7 @@
 """Bootstrap intervals and tests."""
 
 from ownrange.resampling.calibration import Calibration, calibrate
-from ownrange.resampling.diagnostics import Normality, Stability, normality, stability
+from ownrange.resampling.diagnostics import BoundStability, Normality, normality, stability
 from ownrange.resampling.draws import MOST_RESAMPLES
 from ownrange.resampling.estimation import bootstrap
 from ownrange.resampling.hypotheses import Significance, bootstrap_test
@@ -9,11 +9,11 @@ from ownrange.resampling.result import Interval
 
 __all__ = [
     "MOST_RESAMPLES",
+    "BoundStability",
     "Calibration",
     "Interval",
     "Normality",
     "Significance",
-    "Stability",
     "bootstrap",
     "bootstrap_test",
     "calibrate",

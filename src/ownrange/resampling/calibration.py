@@ -11,7 +11,7 @@ from ownrange.resampling.distribution import Distribution
 from ownrange.resampling.intervals import Bounds, Level
 from ownrange.resampling.result import Interval
 from ownrange.resampling.samples import gather
-from ownrange.resampling.standard_curve import UNKNOWNS, Curve
+from ownrange.resampling.standard_curve import UNKNOWNS, StandardCurve
 
 _COEFFICIENTS = ("intercept", "slope", "quadratic")
 _DEGREES = {"linear": 1, "quadratic": 2}
@@ -84,8 +84,22 @@ def calibrate(
         resample: `residuals` keeps the concentrations as they were made up. `pairs` draws whole
             standards, and needs more of them.
         groups: A label for each standard, for many curves in one call.
+        method: As in `bootstrap`. `auto` is the studentized interval.
+        n_resamples: At most 1,000,000.
+        confidence: The level of the intervals, or of the one bound.
+        side: `both`, or only the `lower` or the `upper` bound.
+        seed: Fixes the resamples.
+        nan_policy: `raise`, or `omit` to drop standards with a missing value.
 
-    The other options are those of `bootstrap`. `auto` is the studentized interval.
+    Returns:
+        Intervals for the `intercept`, the `slope`, and each unknown's `concentration`.
+
+    Example:
+        >>> from ownrange import resampling
+        >>> level, ratio = [5, 10, 50, 100, 500, 1000], [0.052, 0.098, 0.51, 0.97, 4.9, 9.3]
+        >>> curve = resampling.calibrate(level, ratio, weights="1/x", unknowns=[2.0])
+        >>> round(curve.concentration.estimate)
+        210
     """
     level = Level(confidence, side)
     n_resamples, seed = draws.check_resamples(n_resamples), draws.check_seed(seed)
@@ -114,7 +128,7 @@ def calibrate(
                 whole.flags[member] = status.TOO_FEW
                 continue
             for responses, slots, columns in _passes(unknowns, degree):
-                curve = Curve(x, y, x**-power, degree, responses, share)
+                curve = StandardCurve(x, y, x**-power, degree, responses, share)
                 bounds, spread = _interval(curve, resample, method, level, n_resamples, seed)
                 for target, part in zip(whole, bounds, strict=True):
                     target[member, columns] = part[slots]
@@ -155,7 +169,7 @@ def _passes(unknowns: np.ndarray, degree: int) -> list[tuple[np.ndarray, ...]]:
 
 @np.errstate(all="ignore")
 def _interval(
-    curve: Curve, resample: str, method: str, level: Level, n_resamples: int, seed: int
+    curve: StandardCurve, resample: str, method: str, level: Level, n_resamples: int, seed: int
 ) -> tuple[Bounds, Distribution]:
     estimate = curve.observed.values[0]
     if curve.is_exact:
@@ -176,7 +190,7 @@ def _interval(
     return bounds, spread
 
 
-def _acceleration(curve: Curve) -> np.ndarray:
+def _acceleration(curve: StandardCurve) -> np.ndarray:
     acceleration = intervals.acceleration(curve.jackknife())
     if curve.noise_share:  # the specimen's own scatter dominates, and no standard shows its skew
         acceleration[3:] = 0

@@ -19,7 +19,7 @@ NEAR, FAR = 1e-6, 1e6
 
 
 @dataclass(frozen=True, eq=False)
-class Limits:
+class QuantifiedRange:
     """Each sample's highest lower limit and lowest upper limit; infinite where it has none."""
 
     samples: Samples
@@ -27,7 +27,7 @@ class Limits:
     upper: np.ndarray
 
     @classmethod
-    def of(cls, samples: Samples, loq: Any) -> "Limits":
+    def of(cls, samples: Samples, loq: Any) -> "QuantifiedRange":
         lower, upper = np.full(samples.count, -np.inf), np.full(samples.count, np.inf)
         if loq is not None:
             loq = arguments.numbers(loq, "loq")

@@ -51,7 +51,23 @@ class Normality(Result):
 
 
 def normality(data: Any, *, groups: Any = None, nan_policy: str = "raise") -> Normality:
-    """Test each sample for normality. The p-values are simulated, and are at least 0.0001."""
+    """Test each sample for normality, and its logarithms too.
+
+    Args:
+        data: Values, along the last axis.
+        groups: A label for each value. Each group gets its own result, in sorted order.
+        nan_policy: `raise`, or `omit` to drop missing values.
+
+    Returns:
+        Lilliefors' p-values, which are simulated and are at least 0.0001.
+
+    Example:
+        >>> from ownrange import resampling
+        >>> values = [7.7, 10.3, 14.0, 15.1, 18.0, 23.9, 36.0, 46.7, 79.2, 122.0, 256.0]
+        >>> found = resampling.normality(values)
+        >>> print(found.p_value < 0.05, found.log_p_value < 0.05)
+        True False
+    """
     from scipy.stats import kstwo  # importing scipy.stats takes longer than most bootstraps
 
     samples = gather([data], groups=groups, nan_policy=nan_policy)
@@ -98,7 +114,7 @@ def _lilliefors(distance: np.ndarray, n: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Stability(Result):
+class BoundStability(Result):
     """The bounds of repeated bootstraps: `low` and `high` are (numbers of resamples, repeats)."""
 
     n_resamples: np.ndarray
@@ -130,10 +146,27 @@ def stability(
     repeats: int = 30,
     seed: int = 0,
     **options: Any,
-) -> Stability:
+) -> BoundStability:
     """How far the bounds of one statistic of one sample move from seed to seed.
 
-    Resamples are always random here, even for a quantile. `options` go to `bootstrap`.
+    Resamples are always random here, even for a quantile.
+
+    Args:
+        data: One sample, as for `bootstrap`.
+        statistic: As for `bootstrap`.
+        n_resamples: The numbers of resamples to compare.
+        repeats: The bootstraps at each number, up to 1,000.
+        seed: Fixes the seeds of the repeats.
+        **options: Passed to `bootstrap`.
+
+    Returns:
+        The bounds of every repeat. Printed, their median and range for each number of resamples.
+
+    Example:
+        >>> from ownrange import resampling
+        >>> values = [7.7, 10.3, 14.0, 15.1, 18.0, 23.9, 36.0, 46.7, 79.2, 122.0, 256.0]
+        >>> resampling.stability(values, n_resamples=[100, 2000], repeats=5).low.shape
+        (2, 5)
     """
     numbers = np.array([draws.check_resamples(n) for n in np.ravel(n_resamples).tolist()])
     repeats = arguments.count(repeats, "repeats", least=2, most=_MOST_REPEATS)
@@ -151,4 +184,4 @@ def stability(
             )
         ends.append([np.ravel(interval.low)[0], np.ravel(interval.high)[0]])
     low, high = np.reshape(np.transpose(ends), (2, len(numbers), repeats))
-    return Stability(numbers, low, high, interval.statistic, interval.method)
+    return BoundStability(numbers, low, high, interval.statistic, interval.method)

@@ -62,6 +62,17 @@ def bootstrap(
         exact: Whether a quantile of one plain sample uses its exact bootstrap distribution.
         nan_policy: `raise`, or `omit` to drop missing values before resampling.
         progress: Called with the number of samples just finished, perhaps from several threads.
+
+    Returns:
+        The estimate, its bounds and a status: scalars for one statistic of one sample, and
+        otherwise arrays.
+
+    Example:
+        >>> import ownrange as own
+        >>> values = [7.7, 10.3, 14.0, 15.1, 18.0, 23.9, 36.0, 46.7, 79.2, 122.0, 256.0]
+        >>> interval = own.bootstrap(values, "median")
+        >>> print(interval.estimate, interval.low, interval.high)
+        23.9 14.0 79.2
     """
     level = intervals.Level(confidence, side)
     n_resamples, seed = draws.check_resamples(n_resamples), draws.check_seed(seed)
@@ -78,7 +89,7 @@ def bootstrap(
         censored=censored,
         nan_policy=nan_policy,
     )
-    quantified = censoring.Limits.of(samples, loq)
+    quantified = censoring.QuantifiedRange.of(samples, loq)
     chosen: Statistic
     if callable(statistic):
         chosen = Function(statistic, max(samples.batches(), key=_length, default=None))
@@ -153,7 +164,7 @@ def _check_positive(samples: Samples) -> None:
 
 def _with_censored(
     engine: Engine,
-    limits: censoring.Limits,
+    limits: censoring.QuantifiedRange,
     progress: Callable[[int], None] | None,
 ) -> Bootstrapped:
     """Quantiles do without the censored values. Anything else is refused where it meets one."""

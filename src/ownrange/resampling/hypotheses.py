@@ -10,13 +10,13 @@ from ownrange import arguments
 from ownrange.resampling import draws, status
 from ownrange.resampling.draws import Draws
 from ownrange.resampling.engine import in_chunks
+from ownrange.resampling.intervals import ROUNDING
 from ownrange.resampling.samples import Batch, gather
 from ownrange.resampling.statistics.moments import MOMENTS
 from ownrange.results import Result, text_table
 
 _EXTREMITY: dict[str, np.ufunc] = {"two-sided": np.abs, "greater": np.positive, "less": np.negative}
-_ROUNDING = 8 * np.finfo(float).eps
-_HIGH_FLOOR = 0.01
+_HIGH_FLOOR = 0.01  # a floor under p that is lower than this changes no usual decision
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,9 +68,28 @@ def bootstrap_test(
     """Test that one mean, or the first less the second, is `null`; or that more are all equal.
 
     Each sample is shifted so that the hypothesis holds, and is resampled apart from the others, so
-    it keeps its own variance and shape. The p-value counts the observed statistic among the
-    resampled ones, so it is at least 1 / (n_resamples + 1). `groups`, `clusters`, `seed` and
-    `nan_policy` are as in `bootstrap`.
+    it keeps its own variance and shape.
+
+    Args:
+        *samples: One array of values for each sample.
+        null: The mean, or the difference, under the hypothesis.
+        paired: Whether two samples are pairs.
+        alternative: `two-sided`, `greater` or `less`.
+        groups: A label for each value. Each group gets its own result, in sorted order.
+        clusters: Labels of values that are drawn together, such as a subject's readings.
+        n_resamples: The number of bootstrap resamples.
+        seed: Fixes the resamples.
+        nan_policy: `raise`, or `omit` to drop missing values.
+
+    Returns:
+        The statistic and its p-value, which counts the observed statistic among the resampled ones
+        and so is at least 1 / (n_resamples + 1).
+
+    Example:
+        >>> from ownrange import resampling
+        >>> values = [7.7, 10.3, 14.0, 15.1, 18.0, 23.9, 36.0, 46.7, 79.2, 122.0, 256.0]
+        >>> print(resampling.bootstrap_test(values, null=150).p_value < 0.05)
+        True
     """
     n_resamples, seed = draws.check_resamples(n_resamples), draws.check_seed(seed)
     arguments.choice(alternative, "alternative", _EXTREMITY)
@@ -94,7 +113,7 @@ def bootstrap_test(
             observed, resampled, constant = _welch_f(batch, n_resamples, seed)
         else:
             estimate[members], error, offsets, errors = _mean(batch, n_resamples, seed)
-            tie = _ROUNDING * np.abs(estimate[members])
+            tie = ROUNDING * np.abs(estimate[members])
             observed = _ratio(estimate[members] - shift, error, tie)
             resampled, constant = _ratio(offsets, errors, tie[:, None]), error == 0
         p = _p_value(observed, resampled, alternative)

@@ -13,7 +13,7 @@ from ownrange.resampling.distribution import Distribution
 METHODS = ("percentile", "bca", "basic", "studentized")
 SIDES = ("both", "lower", "upper")
 
-_ROUNDING = 8 * np.finfo(float).eps
+ROUNDING = 8 * np.finfo(float).eps  # relative differences up to this are ties
 # The most that a quantile of the pivot may be, as a multiple of Student's t. Resamples that miss
 # the few values which carry the spread would otherwise put a bound thousands of times beyond the
 # data. Skewed data do need several times t, and less on the log scale, where it is exponentiated.
@@ -53,7 +53,7 @@ class Pivots(NamedTuple):
 
     The pivot is formed on `scale`: `linear`, `log`, or `fisher` for a correlation. Given
     `degrees_of_freedom`, a small sample's longer side is widened and a runaway bound is
-    cut back. With `student` too, Student's t stands in for a quantile of the pivot that is infinite.
+    cut back. With `student` too, Student's t stands in for an infinite quantile of the pivot.
     """
 
     error: np.ndarray
@@ -101,7 +101,7 @@ def acceleration(jackknife: np.ndarray, sizes: np.ndarray | None = None) -> np.n
     influence /= largest[..., None]
     squares = influence * influence
     skewness = _row_sums(squares * influence) / _row_sums(squares) ** 1.5
-    return np.where(largest > _ROUNDING * np.max(np.abs(values), axis=-1), skewness / 6, np.nan)
+    return np.where(largest > ROUNDING * np.max(np.abs(values), axis=-1), skewness / 6, np.nan)
 
 
 def _row_sums(array: np.ndarray) -> np.ndarray:
@@ -150,7 +150,7 @@ def bounds(
     flags[np.isneginf(ends[0]) & level.wanted[0]] |= status.LOW_UNBOUNDED
     flags[np.isposinf(ends[1]) & level.wanted[1]] |= status.HIGH_UNBOUNDED
 
-    constant = spread.span() <= _ROUNDING * np.abs(estimate)
+    constant = spread.span() <= ROUNDING * np.abs(estimate)
     ends[:, constant], error[constant], flags[constant] = estimate[constant], 0, status.DEGENERATE
     flags[~constant & (ends[0] == ends[1])] |= status.DEGENERATE
     low, high = np.where(level.wanted, ends, [[-np.inf], [np.inf]])
@@ -164,7 +164,7 @@ def _bias_correction(
     estimate: np.ndarray, spread: Distribution, error: np.ndarray, flags: np.ndarray
 ) -> np.ndarray:
     """z₀, with half of the replicates that tie with the estimate counted as below it."""
-    tie = _ROUNDING * np.abs(estimate) + 1e-10 * np.nan_to_num(error) + np.finfo(float).tiny
+    tie = ROUNDING * np.abs(estimate) + 1e-10 * np.nan_to_num(error) + np.finfo(float).tiny
     share = (spread.share_below(estimate - tie) + spread.share_below(estimate + tie)) / 2
     flags[(share <= 0) | (share >= 1)] |= status.ONE_SIDED_DISTRIBUTION
     least = 0.5 / spread.defined if spread.probabilities is None else 1e-12
@@ -190,7 +190,7 @@ def _studentized(
     # A resample without spread is infinitely far from the estimate, unless it equals it.
     rows, columns = np.nonzero(~(errors > 0))
     distance = replicates[rows, columns] - estimate[rows]
-    tied = np.abs(distance) <= _ROUNDING * np.abs(estimate[rows])
+    tied = np.abs(distance) <= ROUNDING * np.abs(estimate[rows])
     t[rows, columns] = np.where(tied, 0.0, distance * np.inf)
 
     critical = _critical_values(Distribution.taking(t), level.tail, pivots.degrees_of_freedom)

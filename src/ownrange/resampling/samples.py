@@ -214,6 +214,7 @@ def gather(
 ) -> Samples:
     """Lay out `data`, a sequence of variables whose values run along the last axis."""
     arguments.choice(nan_policy, "nan_policy", ("raise", "omit"))
+    _check_indexes(data, paired, groups=groups, strata=strata, clusters=clusters, censored=censored)
     arrays = [_values(part, nan_policy) for part in data]
     paired = bool(paired) and len(arrays) > 1
     _check_shapes(arrays, paired)
@@ -238,6 +239,18 @@ def gather(
         )
     shape = lead if names is None else (*lead, len(names))
     return Samples(tuple(columns), paired, shape, names)
+
+
+def _check_indexes(data: Sequence[Any], paired: bool, **labels: Any) -> None:
+    """Variables that are not paired have rows of their own, and may have labels of their own."""
+    # Values run along the last axis, so a DataFrame's are named by its columns.
+    variables = [getattr(part, "T", part) for part in data]
+    if paired:
+        arguments.same_index(data=dict(enumerate(variables)))
+    for c, variable in enumerate(variables):
+        parts = {name: as_columns(given) for name, given in labels.items()}
+        own = {name: part[c] if len(part) == len(data) else part[0] for name, part in parts.items()}
+        arguments.same_index(data=variable, **{k: getattr(v, "T", v) for k, v in own.items()})
 
 
 def _values(data: Any, nan_policy: str) -> np.ndarray:

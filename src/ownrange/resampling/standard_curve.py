@@ -21,7 +21,7 @@ _BLOCK_CELLS = 1 << 11
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class StandardCurve:
     """Standards in order of concentration `x`, and `UNKNOWNS` responses to calculate back."""
 
     x: np.ndarray
@@ -32,7 +32,7 @@ class Curve:
     noise_share: float
 
     @cached_property
-    def observed(self) -> kernels.Fit:
+    def observed(self) -> kernels.CurveFit[np.ndarray]:
         """The fit to the standards as they are. Its arrays have one row."""
         ones = np.ones((1, len(self.x)))
         # The variance at an unknown depends on its concentration, which must be found first.
@@ -97,12 +97,14 @@ class Curve:
         size = max(128 * _BLOCK_CELLS // blocks.bucket(len(self.x), 16), 1)
         return [np.arange(start, min(start + size, total)) for start in range(0, total, size)]
 
-    def _refit(self, counts: np.ndarray, y: np.ndarray, error: np.ndarray | int = 0) -> kernels.Fit:
+    def _refit(
+        self, counts: np.ndarray, y: np.ndarray, error: np.ndarray | int = 0
+    ) -> kernels.CurveFit[np.ndarray]:
         return self._fit(counts, y, self.responses + error, self.observed.values[0, 3:])
 
     def _fit(
         self, counts: np.ndarray, y: np.ndarray, responses: np.ndarray, unknowns: np.ndarray
-    ) -> kernels.Fit:
+    ) -> kernels.CurveFit[np.ndarray]:
         n, width = len(self.x), blocks.bucket(len(self.x), 16)
         x = np.pad(self.x, (0, width - n), "edge")
         middle, half = self._range

@@ -17,6 +17,7 @@ from ownrange.accuracy.curves.curve import Curve
 from ownrange.accuracy.curves.summaries import percentile_estimates
 from ownrange.accuracy.measures import Measures
 from ownrange.accuracy.study import Study
+from ownrange.arguments import same_index
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -75,12 +76,38 @@ def adjusted_roc(
 ) -> AdjustedRoc:
     """The marker's accuracy among subjects with the same covariates.
 
-    Each case is placed among the controls of its stratum (`strata`), which assumes nothing, or
-    among the residuals of a linear regression on `covariates` fitted to controls, which assumes
-    that the covariates only shift the controls' marker. `residuals="normal"` also assumes that
-    those are normal. This is the analysis for a matched case-control study: adjust for the
-    matching variables, and give the matched sets as `clusters`.
+    This is the analysis for a matched case-control study: adjust for the matching variables, and
+    give the matched sets as `clusters`.
+
+    Args:
+        marker: A value for each row.
+        disease: 0/1 or boolean. Other labels need `positive`.
+        covariates: A column, table or matrix. Each case is placed among the residuals of a linear
+            regression fitted to controls, which assumes that the covariates only shift the
+            controls' marker.
+        strata: A label for each row. Each case is placed among the controls of its stratum, which
+            assumes nothing.
+        residuals: `empirical`, or `normal` to assume that the controls' residuals are normal.
+        positive: The label of a case.
+        direction: Whether `higher` or `lower` values point to disease.
+        clusters: Each row's subject, where samples are repeated.
+
+    Returns:
+        The curve, with the summaries and intervals of any other.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> random = np.random.default_rng(0)
+        >>> disease = np.arange(200) < 100
+        >>> age = random.uniform(50, 80, 200)
+        >>> marker = random.normal(1.5 * disease + 0.1 * age)
+        >>> round(accuracy.adjusted_roc(marker, disease, covariates={"age": age}).auc, 2)
+        0.85
     """
+    same_index(
+        marker=marker, disease=disease, covariates=covariates, strata=strata, clusters=clusters
+    )
     if covariates is None and strata is None:
         raise ValueError("adjusted_roc needs covariates or strata; with neither, use roc")
     model = control_model(

@@ -9,7 +9,7 @@ from scipy import special
 
 from ownrange.accuracy import inputs
 from ownrange.accuracy.curves.vertices import Ranking, Vertices
-from ownrange.accuracy.glm import Design
+from ownrange.accuracy.glm import DesignMatrix
 from ownrange.accuracy.study import Study
 from ownrange.arguments import choice, labels
 
@@ -41,7 +41,7 @@ class ControlModel:
     marker: np.ndarray
     study: Study
     stratum: np.ndarray
-    design: Design | None
+    design: DesignMatrix | None
     names: list[str]
     normal: bool
     ranking: Ranking  # of the marker within strata, which serves every resample without a design
@@ -64,8 +64,8 @@ class ControlModel:
         if covariates is not None:
             names, values = inputs.variables(covariates, "covariates", len(marker))
             inputs.finite(marker, "marker")
-            design = Design.of(inputs.finite(values, "a covariate"), names)
-            Design.of(values[study.control], [f"among controls, {name}" for name in names])
+            design = DesignMatrix.of(inputs.finite(values, "a covariate"), names)
+            DesignMatrix.of(values[study.control], [f"among controls, {name}" for name in names])
         elif normal:
             raise ValueError('residuals="normal" belongs to a regression: give covariates')
         return cls(marker, study, stratum, design, names, normal, _within(marker, stratum))

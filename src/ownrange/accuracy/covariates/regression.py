@@ -11,9 +11,9 @@ from ownrange.accuracy.covariates.adjusted import control_model
 from ownrange.accuracy.covariates.placements import MATCHED_SETS
 from ownrange.accuracy.curves.summaries import percentile_estimates
 from ownrange.accuracy.curves.vertices import SLACK
-from ownrange.accuracy.glm import Design, fit_binary
+from ownrange.accuracy.glm import DesignMatrix, fit_binary
 from ownrange.accuracy.measures import Estimate, Measures
-from ownrange.arguments import numbers
+from ownrange.arguments import numbers, same_index
 
 _FPF_POINTS = 12
 
@@ -69,13 +69,50 @@ def roc_regression(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> RocRegression:
-    """How `covariates` change the marker's accuracy, assuming a binormal curve at each value.
+    """How covariates change the marker's accuracy, assuming a binormal curve at each value.
 
-    Cases are first placed among like controls, as in `adjusted_roc`, by `strata` and by a
-    regression on `adjust`. By default that is each covariate that varies among controls; one that
-    only cases have, such as severity or lag, is NaN or constant for controls. None adjusts for
-    nothing. The model is fitted for FPFs up to `max_fpf`.
+    Cases are first placed among like controls, as in `adjusted_roc`.
+
+    Args:
+        marker: A value for each row.
+        disease: 0/1 or boolean. Other labels need `positive`.
+        covariates: A column, table or matrix. One that only cases have, such as severity or lag, is
+            NaN or constant for controls.
+        interactions: Whether the covariates may change the curve's slope too.
+        adjust: The covariates that shift the controls' marker. `auto` takes each that varies among
+            controls, and None takes none.
+        strata: Labels within which cases are placed.
+        residuals: `empirical`, or `normal` to assume that the controls' residuals are normal.
+        max_fpf: The model is fitted for FPFs up to this.
+        positive: The label of a case.
+        direction: Whether `higher` or `lower` values point to disease.
+        clusters: Each row's subject, where samples are repeated.
+        n_resamples: The number of bootstrap resamples.
+        confidence: The level of the intervals.
+        seed: Fixes the resamples.
+
+    Returns:
+        The coefficients by name, with `tpf_at` and `auc_at` for given covariates.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> random = np.random.default_rng(0)
+        >>> disease = np.arange(200) < 100
+        >>> age = random.uniform(50, 80, 200)
+        >>> marker = random.normal(1.5 * disease + 0.1 * age)
+        >>> fit = accuracy.roc_regression(marker, disease, {"age": age}, n_resamples=50)
+        >>> round(fit.auc_at({"age": 60}).estimate, 2)
+        0.85
     """
+    same_index(
+        marker=marker,
+        disease=disease,
+        covariates=covariates,
+        adjust=adjust,
+        strata=strata,
+        clusters=clusters,
+    )
     values = inputs.complete_column(marker, "marker")
     case = inputs.complete_status(disease, "disease", positive, len(values))
     inputs.both_classes(case.sum(), (~case).sum())
@@ -90,7 +127,7 @@ def roc_regression(
     grid = top * (np.arange(_FPF_POINTS) + 0.5) / _FPF_POINTS
 
     # Cases with the same covariates share a row of the regression at each FPF.
-    design = Design.of(x[case], [f"among cases, {name}" for name in names])
+    design = DesignMatrix.of(x[case], [f"among cases, {name}" for name in names])
     patterns, pattern = np.unique(design.matrix, axis=0, return_inverse=True)
     size = len(names) + 1
     free = np.append(np.ones(size + 1, bool), np.full(size - 1, interactions))

@@ -1,18 +1,15 @@
 """Confidence bands for an ROC curve."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ownrange.accuracy.curves.summaries import Summary, percentile_estimates
-from ownrange.accuracy.curves.vertices import Vertices
+from ownrange.accuracy.curves.vertices import Resampled, Vertices
 from ownrange.accuracy.measures import critical
+from ownrange.accuracy.study import Study
 from ownrange.arguments import probability
 from ownrange.results import Result, text_table
-
-if TYPE_CHECKING:
-    from ownrange.accuracy.curves.curve import Curve
 
 _FPF = np.unique(np.concatenate([np.arange(10) / 1000, np.arange(101) / 100]))
 # Values of FPF + TPF at which a curve is traced, closest together at its ends.
@@ -41,18 +38,17 @@ class Band(Result):
 
 
 def curve_band(
-    curve: "Curve", simultaneous: bool, n_resamples: int, confidence: float, seed: int
+    curve: Vertices, study: Study, resampled: Resampled, simultaneous: bool, confidence: float
 ) -> Band:
     confidence = probability(confidence, "confidence")
-    tpf = curve.vertices.tpf_at(_FPF, True)
+    tpf = curve.tpf_at(_FPF, True)
     if simultaneous:
-        low, high = _whole_curve(curve, n_resamples, confidence, seed)
+        low, high = _whole_curve(curve, study, resampled, confidence)
     else:
-        replicates = curve.resampled(lambda v: v.tpf_at(_FPF, True), n_resamples, seed)
+        replicates = resampled(lambda v: v.tpf_at(_FPF, True))
         points = zip(_FPF, percentile_estimates(tpf, replicates, confidence), strict=True)
         ends = [
-            Summary("tpf_at", f).safeguarded(found, curve.study, confidence)[:2]
-            for f, found in points
+            Summary("tpf_at", f).safeguarded(found, study, confidence)[:2] for f, found in points
         ]
         low, high = np.transpose(ends)
     return Band(
@@ -61,27 +57,27 @@ def curve_band(
 
 
 def _whole_curve(
-    curve: "Curve", n_resamples: int, confidence: float, seed: int
+    curve: Vertices, study: Study, resampled: Resampled, confidence: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """A band after Campbell's, on axes where the sampling error is about even.
 
     On √n·arcsin√p a proportion's standard error is 1/2 everywhere. The curve is moved up and left,
     and down and right, by as many standard errors as hold the stated share of resampled curves.
     """
-    roots = np.sqrt(curve.study.subjects[::-1])[:, None]
+    roots = np.sqrt(study.subjects[::-1])[:, None]
 
     def stabilised(vertices: Vertices) -> np.ndarray:
         along = vertices.fpf + vertices.tpf
         traced = [np.interp(_TRACE, along, axis) for axis in (vertices.fpf, vertices.tpf)]
         return roots * np.arcsin(np.sqrt(np.clip(traced, 0, 1)))
 
-    x, y = stabilised(curve.vertices)
+    x, y = stabilised(curve)
 
     def displacement(vertices: Vertices) -> np.ndarray:
         u, v = stabilised(vertices)
         return (np.interp(x + y, u + v, v - u) - (y - x)) / 2
 
-    moves = curve.resampled(displacement, n_resamples, seed)
+    moves = resampled(displacement)
     moves = moves[:, ~np.isnan(moves[0])]
     # Two independent proportions move the curve by at least 1/√8, at a slope of 1.
     error = np.maximum(moves.std(axis=1), 8**-0.5)

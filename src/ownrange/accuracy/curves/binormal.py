@@ -1,29 +1,24 @@
 """The binormal model, fitted to the curve itself so that the marker's scale does not matter."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import special
 
 from ownrange.accuracy.curves.summaries import percentile_estimates
-from ownrange.accuracy.curves.vertices import SLACK, Vertices
+from ownrange.accuracy.curves.vertices import SLACK, Resampled, Vertices
 from ownrange.accuracy.glm import fit_binary
 from ownrange.accuracy.measures import Measures
-
-if TYPE_CHECKING:
-    from ownrange.accuracy.curves.curve import Curve
 
 _POINTS = np.linspace(0, 2, 102)[1:-1]  # values of FPF + TPF: evenly spread along the curve
 
 
-def binormal_fit(curve: "Curve", n_resamples: int, confidence: float, seed: int) -> Measures:
-    estimates = _parameters(curve.vertices)
+def binormal_fit(curve: Vertices, resampled: Resampled, confidence: float) -> Measures:
+    estimates = _parameters(curve)
     if estimates is None:
         raise ValueError(
             "a binormal fit needs cases and controls that overlap at two thresholds or more: "
             "use the empirical curve"
         )
-    replicates = curve.resampled(_parameters, n_resamples, seed)
+    replicates = resampled(_parameters)
     found = percentile_estimates(estimates, replicates, confidence)
     lost = int(np.isnan(replicates[0]).sum())
     notes = (f"{lost} resamples overlapped too little to fit, and were left out.",) if lost else ()

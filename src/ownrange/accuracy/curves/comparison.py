@@ -13,7 +13,7 @@ from ownrange.accuracy.curves.summaries import Summary
 from ownrange.accuracy.curves.vertices import SLACK
 from ownrange.accuracy.measures import Estimate, critical, two_sided_p
 from ownrange.accuracy.study import Study
-from ownrange.arguments import choice, probability
+from ownrange.arguments import choice, probability, same_index
 from ownrange.results import Result
 
 
@@ -70,12 +70,40 @@ def compare_roc(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> Comparison:
-    """Compare two markers by `auc`, or by `partial_auc`, `tpf_at` or `fpf_at` at `at`.
+    """Test whether two markers differ in accuracy.
 
-    With one `disease` the markers are paired. For separate studies give `disease_b` (and
-    `clusters_b`). Two finished curves of any kind may stand in for the markers, and then `paired`
-    must be given. `auto` is DeLong's test for the AUC, or its like by influence functions, and
-    otherwise a normal test with the bootstrap's standard error.
+    Args:
+        marker_a: A column, or a finished curve of any kind.
+        marker_b: Likewise. Two curves bring their own disease, direction and clusters.
+        disease: 0/1 or boolean. Other labels need `positive`.
+        disease_b: The disease column of `marker_b`, if it comes from a separate study.
+        paired: Whether both were measured on the same rows. Columns are paired unless `disease_b`
+            is given. For curves it must be stated.
+        statistic: `auc`, `partial_auc`, `standardised_partial_auc`, `tpf_at` or `fpf_at`.
+        at: The FPF, or for `fpf_at` the TPF.
+        interpolate: Whether a line is drawn through tied blocks.
+        method: `delong`, `bootstrap`, or `auto`: DeLong's test for the AUC, or its like by
+            influence functions, and otherwise a normal test with the bootstrap's standard error.
+        positive: The label of a case.
+        direction: `higher` or `lower`, or a pair with one for each marker.
+        clusters: Each row's subject, where samples are repeated.
+        clusters_b: The same for a separate study of `marker_b`.
+        nan_policy: `raise`, or `omit` to drop rows with a missing value.
+        n_resamples: The number of bootstrap resamples.
+        confidence: The level of the intervals.
+        seed: Fixes the resamples.
+
+    Returns:
+        The difference, a's less b's, with its interval and a two-sided p-value.
+
+    Example:
+        >>> import numpy as np
+        >>> import ownrange as own
+        >>> random = np.random.default_rng(0)
+        >>> disease = np.arange(200) < 100
+        >>> old, new = random.normal(np.outer([1.0, 1.5], disease))
+        >>> round(own.compare_roc(new, old, disease).difference, 2)
+        0.05
     """
     summary = Summary.of(statistic, at, interpolate)
     if isinstance(marker_a, Curve) and isinstance(marker_b, Curve):
@@ -93,6 +121,10 @@ def compare_roc(
         raise ValueError("paired markers share one disease and clusters: leave out those of b")
     if disease_b is None:
         disease_b, clusters_b = disease, clusters if clusters_b is None else clusters_b
+    same_index(marker_a=marker_a, disease=disease, clusters=clusters)
+    same_index(marker_b=marker_b, disease=disease_b, clusters=clusters_b)
+    if paired:
+        same_index(marker_a=marker_a, marker_b=marker_b)
     directions = direction if isinstance(direction, tuple | list) else (direction, direction)
     if len(directions) != 2:
         raise ValueError(f"direction must be one direction or a pair of them, not {direction!r}")

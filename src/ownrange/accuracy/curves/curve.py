@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -140,13 +140,15 @@ class Curve(Result):
         seed: int = 0,
     ) -> Band:
         """A band that holds the whole curve, or with `simultaneous=False` each point of it."""
-        return curve_band(self, simultaneous, n_resamples, confidence, seed)
+        resampled = partial(self.resampled, n_resamples=n_resamples, seed=seed)
+        return curve_band(self.vertices, self.study, resampled, simultaneous, confidence)
 
     def binormal(
         self, *, n_resamples: int = 500, confidence: float = 0.95, seed: int = 0
     ) -> Measures:
         """Fit ROC(f) = Φ(a + b·Φ⁻¹(f)) from ranks alone: `a`, `b` and the smooth `auc`."""
-        return binormal_fit(self, n_resamples, confidence, seed)
+        resampled = partial(self.resampled, n_resamples=n_resamples, seed=seed)
+        return binormal_fit(self.vertices, resampled, confidence)
 
     def replicates(
         self, summary: Summary, n_resamples: int, seed: int, stream: int = 0

@@ -61,14 +61,14 @@ class Roc(Curve):
     ) -> Threshold:
         """The most lenient observed threshold whose FPF is at most `fpf`."""
         rule = thresholds.FixedFpf(inputs.fraction(fpf, "fpf"))
-        return thresholds.choose(self, rule, n_resamples, confidence, seed)
+        return thresholds.choose(self, self.ranking.block, rule, n_resamples, confidence, seed)
 
     def threshold_at_tpf(
         self, tpf: float, *, n_resamples: int = 2000, confidence: float = 0.95, seed: int = 0
     ) -> Threshold:
         """The strictest threshold whose TPF is at least `tpf`."""
         rule = thresholds.FixedTpf(inputs.fraction(tpf, "tpf"))
-        return thresholds.choose(self, rule, n_resamples, confidence, seed)
+        return thresholds.choose(self, self.ranking.block, rule, n_resamples, confidence, seed)
 
     def threshold_at_cost(
         self,
@@ -87,14 +87,14 @@ class Roc(Curve):
             rho * inputs.above_zero(false_negative_cost, "false_negative_cost"),
             (1 - rho) * inputs.above_zero(false_positive_cost, "false_positive_cost"),
         )
-        return thresholds.choose(self, rule, n_resamples, confidence, seed)
+        return thresholds.choose(self, self.ranking.block, rule, n_resamples, confidence, seed)
 
     def youden(
         self, *, n_resamples: int = 2000, confidence: float = 0.95, seed: int = 0
     ) -> Threshold:
         """The threshold with the largest TPF − FPF. `.thresholds` lists all that tie for it."""
         rule = thresholds.LeastCost("the largest TPF − FPF (Youden)", 1.0, 1.0)
-        return thresholds.choose(self, rule, n_resamples, confidence, seed)
+        return thresholds.choose(self, self.ranking.block, rule, n_resamples, confidence, seed)
 
     def predictive_values(
         self,
@@ -108,7 +108,10 @@ class Roc(Curve):
 
         They need the population's `prevalence`, or `cohort=True` if it is the sample's.
         """
-        return predictive_values(self, thresholds, prevalence, cohort, confidence)
+        sign = inputs.sign(self.direction)
+        return predictive_values(
+            self.ranking, self.study, sign, thresholds, prevalence, cohort, confidence
+        )
 
 
 def _reweighted(ranking: Ranking, study: Study, weights: np.ndarray) -> Vertices:
@@ -128,7 +131,9 @@ def ranked_replicates(
     whole = np.int16 if 2 * most_rows < 2**15 else np.int32
     length = blocks.bucket(max(map(len, units)), 256)
     shape, ties = (len(curves), length), False
-    walks = kernels.Walk(*(np.zeros(shape, kind) for kind in (np.int32, whole, whole, bool)))
+    walks = kernels.Walk[np.ndarray](
+        *(np.zeros(shape, kind) for kind in (np.int32, whole, whole, bool))
+    )
     for i, (curve, unit) in enumerate(zip(curves, units, strict=True)):
         order, block, case = curve.ranking.order, curve.ranking.block, curve.study.case
         rows = slice(len(order))

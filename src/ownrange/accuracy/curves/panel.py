@@ -1,9 +1,9 @@
 """`roc`: one marker's curve, or a ranked panel of many markers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from scipy import stats
@@ -15,7 +15,7 @@ from ownrange.accuracy.curves.summaries import Summary
 from ownrange.accuracy.curves.vertices import SLACK
 from ownrange.accuracy.measures import two_sided_p
 from ownrange.accuracy.study import Study
-from ownrange.arguments import choice, numbers
+from ownrange.arguments import choice, numbers, same_index
 from ownrange.results import text_table
 
 
@@ -66,6 +66,36 @@ class Panel(Curves):
         return ranked_replicates(curves, units, summary, self.study.draws(n_resamples, seed))
 
 
+@overload
+def roc(
+    marker: Sequence[float] | np.ndarray[tuple[int], Any],
+    disease: Any,
+    positive: Any = ...,
+    direction: str = ...,
+    clusters: Any = ...,
+    *,
+    nan_policy: str = ...,
+) -> Roc: ...
+@overload
+def roc(
+    marker: Mapping[str, Any],
+    disease: Any,
+    positive: Any = ...,
+    direction: str = ...,
+    clusters: Any = ...,
+    *,
+    nan_policy: str = ...,
+) -> Panel: ...
+@overload
+def roc(
+    marker: object,
+    disease: Any,
+    positive: Any = ...,
+    direction: str = ...,
+    clusters: Any = ...,
+    *,
+    nan_policy: str = ...,
+) -> Roc | Panel: ...
 def roc(
     marker: Any,
     disease: Any,
@@ -74,14 +104,26 @@ def roc(
     clusters: Any = None,
     *,
     nan_policy: str = "raise",
-) -> Any:
-    """The empirical ROC curve of a marker (`Roc`), or of each of several (`Panel`).
+) -> Roc | Panel:
+    """The empirical ROC curve of a marker, or of each of several.
 
-    `marker` is a column, a matrix with a marker per row, or a table of named columns. `disease`
-    is 0/1 or boolean; other labels need `positive`. `direction` says whether `higher` or `lower`
-    values point to disease. `clusters` names each row's subject where samples are repeated.
-    With `nan_policy="omit"` a row is dropped for each marker that it lacks.
+    Args:
+        marker: A column, a matrix with a marker per row, or a table of named columns.
+        disease: 0/1 or boolean. Other labels need `positive`.
+        positive: The label of a case.
+        direction: Whether `higher` or `lower` values point to disease.
+        clusters: Each row's subject, where samples are repeated.
+        nan_policy: `raise`, or `omit` to drop a row for each marker that it lacks.
+
+    Returns:
+        A `Roc` for one column, and otherwise a `Panel`.
+
+    Example:
+        >>> import ownrange as own
+        >>> own.roc([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]).auc
+        0.75
     """
+    same_index(marker=marker, disease=disease, clusters=clusters)
     table = inputs.named(marker)
     truth = inputs.status(disease, "disease", positive)
     inputs.sign(direction)

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ownrange.accuracy import inputs
 from ownrange.accuracy.binary import by_prevalence
-from ownrange.accuracy.contingency import Cells
+from ownrange.accuracy.contingency import Contingency
+from ownrange.accuracy.curves.vertices import Ranking
+from ownrange.accuracy.study import Study
 from ownrange.results import Result, text_table
-
-if TYPE_CHECKING:
-    from ownrange.accuracy.curves.empirical import Roc
 
 _MOST_THRESHOLDS = 200
 
@@ -46,9 +45,15 @@ class PredictiveValues(Result):
 
 
 def predictive_values(
-    curve: "Roc", thresholds: Any, prevalence: float | None, cohort: bool, confidence: float
+    ranking: Ranking,
+    study: Study,
+    sign: float,
+    thresholds: Any,
+    prevalence: float | None,
+    cohort: bool,
+    confidence: float,
 ) -> PredictiveValues:
-    sign, ranking, study = inputs.sign(curve.direction), curve.ranking, curve.study
+    """`ranking` is that of the marker times `sign`."""
     oriented = ranking.values[ranking.block]
     if thresholds is not None:
         cuts = inputs.complete_column(np.atleast_1d(thresholds), "thresholds")
@@ -61,7 +66,7 @@ def predictive_values(
     clusters = study.unit if study.clustered else None
     rows = []
     for cut in cuts:
-        cells = Cells.from_rows(2 * study.case + (oriented >= sign * cut), 4, clusters)
+        cells = Contingency.from_rows(2 * study.case + (oriented >= sign * cut), 4, clusters)
         rows.append(by_prevalence(cells, prevalence, cohort, confidence))
     estimates, bounds = {}, {}
     for name in ("positive_rate", "ppv", "npv"):

@@ -1,17 +1,15 @@
 """Choose a threshold, and say how well it will do on subjects that did not choose it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ownrange.accuracy.contingency import effective_size
+from ownrange.accuracy.curves.curve import Curve
 from ownrange.accuracy.curves.vertices import SLACK, Vertices
 from ownrange.accuracy.measures import Estimate, Measures, proportion
 from ownrange.arguments import probability
-
-if TYPE_CHECKING:
-    from ownrange.accuracy.curves.empirical import Roc
 
 
 class FixedFpf(NamedTuple):
@@ -59,14 +57,17 @@ class Threshold(Measures):
     thresholds: np.ndarray
 
 
-def choose(curve: "Roc", rule: Rule, n_resamples: int, confidence: float, seed: int) -> Threshold:
+def choose(
+    curve: Curve, block: np.ndarray, rule: Rule, n_resamples: int, confidence: float, seed: int
+) -> Threshold:
+    """`block` is the place of each row's value among the curve's thresholds, less one."""
     assert curve.thresholds is not None
     confidence = probability(confidence, "confidence")
-    study, block = curve.study, curve.ranking.block
+    study = curve.study
     best = rule.best(curve.vertices)
     chosen = best[0]
 
-    def rechoose(weights: np.ndarray) -> list:
+    def rechoose(weights: np.ndarray) -> list[np.integer]:
         """The resample's own choice, and its counts among the rows that it left out."""
         vertices = curve.refit(weights)
         along = vertices.fpf + vertices.tpf
@@ -93,7 +94,7 @@ def choose(curve: "Roc", rule: Rule, n_resamples: int, confidence: float, seed: 
             optimism = getattr(curve, name)[rechosen].mean() - positive / tried
         found[name] = proportion(np.clip(seen - optimism, 0, 1), size, confidence)
 
-    side = "above" if curve.direction == "higher" else "below"
+    side = "above" if curve.thresholds[0] > 0 else "below"  # nobody reaches the first, ±∞
     notes = [
         f"Positive at or {side} the threshold. tpf and fpf allow for its choice on these data."
     ]
@@ -107,7 +108,7 @@ def choose(curve: "Roc", rule: Rule, n_resamples: int, confidence: float, seed: 
 
 
 def _interval(
-    curve: "Roc", rule: Rule, chosen: int, resampled: np.ndarray, confidence: float
+    curve: Curve, rule: Rule, chosen: int, resampled: np.ndarray, confidence: float
 ) -> Estimate:
     assert curve.thresholds is not None
     tail = (1 - confidence) / 2

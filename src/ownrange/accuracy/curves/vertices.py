@@ -1,5 +1,6 @@
 """The geometry of an ROC curve, and the one sort of a marker that every resample reuses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -54,6 +55,10 @@ class Vertices:
             return self.fpf[self.first_reaching(tpf)]
         here = np.searchsorted(self.tpf, tpf - SLACK)
         return _along(self.tpf, self.fpf, tpf, here, np.maximum(here - 1, 0))
+
+
+# Gives any function of the curve in each resample, as (values, resamples).
+Resampled = Callable[[Callable[[Vertices], object]], np.ndarray]
 
 
 def _trapezoids(x: np.ndarray, y: np.ndarray) -> float:

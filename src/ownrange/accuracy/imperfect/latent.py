@@ -10,10 +10,10 @@ from scipy import special
 from ownrange.accuracy import inputs
 from ownrange.accuracy.curves.summaries import percentile_estimates
 from ownrange.accuracy.imperfect import mixture
-from ownrange.accuracy.imperfect.mixture import Model
+from ownrange.accuracy.imperfect.mixture import TwoClasses
 from ownrange.accuracy.measures import Estimate, estimate_columns, wilson
 from ownrange.accuracy.study import each_resample
-from ownrange.arguments import count, labels, numbers, probability
+from ownrange.arguments import count, labels, numbers, probability, same_index
 from ownrange.resampling import draws
 from ownrange.results import Result, text_table
 
@@ -77,11 +77,33 @@ def latent_class(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> LatentClass:
-    """Fit two latent classes to 0/1 `ratings`, with a subject per row and a test per column.
+    """The accuracy of three or more binary tests when none is a gold standard.
 
-    `counts` gives each row's frequency. Assumes that the tests' errors are independent within each
-    class, and that the class with more positive ratings is the diseased one.
+    Assumes that the tests' errors are independent within each of two classes, and that the class
+    with more positive ratings is the diseased one.
+
+    Args:
+        ratings: 0/1, with a subject per row and a test per column.
+        counts: Each row's frequency.
+        clusters: Each row's subject, where samples are repeated.
+        n_starts: The number of random starts for EM.
+        n_resamples: The number of bootstrap resamples.
+        confidence: The level of the intervals.
+        seed: Fixes the starts and the resamples.
+
+    Returns:
+        The prevalence, each test's TPF and FPF, and a check of the independence.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> random = np.random.default_rng(0)
+        >>> disease = np.arange(200) < 100
+        >>> ratings = random.random((200, 3)) < np.where(disease, 0.9, 0.1)[:, None]
+        >>> round(accuracy.latent_class(ratings, n_resamples=50).prevalence, 2)
+        0.53
     """
+    same_index(ratings=ratings, counts=counts, clusters=clusters)
     names, rows, frequency = _ratings(ratings, counts)
     n_resamples, confidence = (
         draws.check_resamples(n_resamples),
@@ -93,14 +115,14 @@ def latent_class(
     total, size = int(observed.sum()), len(names)
 
     n_starts = count(n_starts, "n_starts", most=1000)
-    starts = Model(np.full((n_starts, 2), 0.5), random.uniform(0.1, 0.9, (n_starts, 2, size)))
+    starts = TwoClasses(np.full((n_starts, 2), 0.5), random.uniform(0.1, 0.9, (n_starts, 2, size)))
     fits = mixture.maximise(starts, patterns, np.tile(observed, (n_starts, 1)), 1e-10)
     heights = fits.log_likelihood(patterns, observed)
-    best = Model(*(part[heights.argmax(), None] for part in fits))
+    best = TwoClasses(*(part[heights.argmax(), None] for part in fits))
     _require_identified(best, heights.max(), patterns, observed)
 
     # Refits start a little inside the range, because EM cannot leave a rate of 0 or 1.
-    start = Model(best.shares, best.rates.clip(0.02, 0.98))
+    start = TwoClasses(best.shares, best.rates.clip(0.02, 0.98))
     resampled: Iterator[np.ndarray]
     if clusters is None:
         resampled = (random.multinomial(total, observed / total) for _ in range(n_resamples))
@@ -165,7 +187,7 @@ def _ratings(ratings: Any, counts: Any) -> tuple[list[str], np.ndarray, np.ndarr
 
 
 def _require_identified(
-    best: Model, height: float, patterns: np.ndarray, observed: np.ndarray
+    best: TwoClasses, height: float, patterns: np.ndarray, observed: np.ndarray
 ) -> None:
     """Kruskal's condition: two classes, and three tests that tell them apart.
 
@@ -175,7 +197,7 @@ def _require_identified(
     size, informative = patterns.shape[1], 0
     for test in np.argsort(-np.abs(np.diff(best.rates[0], axis=0))[0]):
         others = np.arange(size) != test
-        start = Model(best.shares, best.rates[:, :, others].clip(0.02, 0.98))
+        start = TwoClasses(best.shares, best.rates[:, :, others].clip(0.02, 0.98))
         rest = mixture.maximise(start, patterns[:, others], observed[None], 1e-7)
         alone = np.bincount(patterns[:, test].astype(int), observed)
         apart = rest.log_likelihood(patterns[:, others], observed)[0]

@@ -13,7 +13,7 @@ _CELLS_AT_ONCE = 1 << 17
 _LISTED_TESTS = 10  # up to here, listing all 2^tests patterns is cheaper than drawing subjects
 
 
-class Model(NamedTuple):
+class TwoClasses(NamedTuple):
     """Several fits at once: `shares` is (fits, 2) and `rates` (fits, 2, tests). Class 1 is ill."""
 
     shares: np.ndarray
@@ -45,12 +45,14 @@ class Model(NamedTuple):
         return excess / np.outer(spread, spread)
 
 
-def maximise(start: Model, patterns: np.ndarray, counts: np.ndarray, tolerance: float) -> Model:
+def maximise(
+    start: TwoClasses, patterns: np.ndarray, counts: np.ndarray, tolerance: float
+) -> TwoClasses:
     """A fit for each row of `counts`, (fits, patterns). Each stops when its parameters settle."""
     shares, rates = (np.array(np.broadcast_to(p, (len(counts), *p.shape[1:]))) for p in start)
     moving = np.arange(len(counts))
     for _ in range(_MOST_STEPS):
-        joint = Model(shares[moving], rates[moving]).log_joint(patterns)
+        joint = TwoClasses(shares[moving], rates[moving]).log_joint(patterns)
         members = counts[moving, None] * special.expit(joint - joint[:, ::-1])
         sizes = members.sum(axis=2) + _EDGE
         updated = (members @ patterns / sizes[:, :, None]).clip(_EDGE, 1 - _EDGE)
@@ -61,12 +63,12 @@ def maximise(start: Model, patterns: np.ndarray, counts: np.ndarray, tolerance: 
             break
     swapped = rates[:, 0].sum(axis=1) > rates[:, 1].sum(axis=1)
     shares[swapped], rates[swapped] = shares[swapped, ::-1], rates[swapped, ::-1]
-    return Model(shares, rates)
+    return TwoClasses(shares, rates)
 
 
 def refits(
-    start: Model, patterns: np.ndarray, samples: Iterator[np.ndarray]
-) -> Iterator[tuple[Model, np.ndarray]]:
+    start: TwoClasses, patterns: np.ndarray, samples: Iterator[np.ndarray]
+) -> Iterator[tuple[TwoClasses, np.ndarray]]:
     """Fits to a stream of samples' counts, a batch at a time, with the batch's counts."""
     while batch := list(islice(samples, max(_CELLS_AT_ONCE // len(patterns), 1))):
         counts = np.array(batch, float)
@@ -74,7 +76,7 @@ def refits(
 
 
 def null_g_squared(
-    fit: Model, start: Model, total: int, n_samples: int, random: np.random.Generator
+    fit: TwoClasses, start: TwoClasses, total: int, n_samples: int, random: np.random.Generator
 ) -> np.ndarray:
     """G² in samples simulated from `fit`. Most patterns are too rare for the χ² distribution."""
     size = fit.rates.shape[2]

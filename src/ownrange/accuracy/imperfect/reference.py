@@ -7,9 +7,9 @@ import numpy as np
 
 from ownrange.accuracy import inputs
 from ownrange.accuracy.binary import FN, FP, TN, TP, table_accuracy
-from ownrange.accuracy.contingency import Cells
+from ownrange.accuracy.contingency import Contingency
 from ownrange.accuracy.measures import Measures, within
-from ownrange.arguments import choice
+from ownrange.arguments import choice, same_index
 
 
 def reference_corrected(
@@ -21,11 +21,34 @@ def reference_corrected(
     clusters: Any = None,
     confidence: float = 0.95,
 ) -> Measures:
-    """Gart and Buck's `tpf`, `fpf` and `prevalence`, given the reference's known accuracy.
+    """Gart and Buck's correction for a reference of known accuracy.
 
-    Assumes that subjects were not chosen by their reference result, and that the errors of the
-    test and of the reference are independent within cases and within controls.
+    Assumes that subjects were not chosen by their reference result, and that the errors of the test
+    and of the reference are independent within cases and within controls.
+
+    Args:
+        test: Each row's result: 0/1 or boolean.
+        reference: The reference's result, likewise.
+        reference_tpf: The reference's true TPF.
+        reference_fpf: Its true FPF, which is 1 − specificity.
+        clusters: Each row's subject, where samples are repeated.
+        confidence: The level of the intervals.
+
+    Returns:
+        `tpf`, `fpf` and `prevalence`, beside `naive_tpf` and `naive_fpf`.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> random = np.random.default_rng(0)
+        >>> disease = np.arange(200) < 100
+        >>> test = random.random(200) < np.where(disease, 0.8, 0.1)
+        >>> other = random.random(200) < np.where(disease, 0.9, 0.1)
+        >>> fit = accuracy.reference_corrected(test, other, reference_tpf=0.9, reference_fpf=0.1)
+        >>> round(fit.naive_tpf, 2), round(fit.tpf, 2)
+        (0.65, 0.71)
     """
+    same_index(test=test, reference=reference, clusters=clusters)
     result = inputs.complete_status(test, "test")
     standard = inputs.complete_status(reference, "reference", None, len(result))
     s = inputs.fraction(reference_tpf, "reference_tpf")
@@ -37,7 +60,7 @@ def reference_corrected(
             f"the reference is positive in {standard.mean():.1%} of rows, which no prevalence "
             f"gives with a TPF of {s:g} and an FPF of {f:g}: check those figures"
         )
-    cells = Cells.from_rows(2 * standard + result, 4, clusters)
+    cells = Contingency.from_rows(2 * standard + result, 4, clusters)
 
     def diseased(reference_positive: Any, reference_negative: Any) -> Any:
         return (reference_positive - f * (reference_positive + reference_negative)) / (s - f)
@@ -78,11 +101,29 @@ def composite_reference(
     clusters: Any = None,
     confidence: float = 0.95,
 ) -> Measures:
-    """`binary_accuracy` against several references: positive if `any` is, or only if `all` are.
+    """`binary_accuracy` against several references taken together.
 
-    The result is accuracy for that composite, and is true accuracy only if the composite is right.
-    A reference may be NaN where the others already decide. The test must take no part in it.
+    The result is true accuracy only if the composite is right. The test must take no part in it.
+
+    Args:
+        test: Each row's result: 0/1 or boolean.
+        references: A table or matrix of 0/1. One may be NaN where the others already decide.
+        rule: The composite is positive if `any` reference is, or only if `all` are.
+        prevalence: In the population. Predictive values need it, or `cohort`.
+        cohort: Whether the sample's prevalence is the population's.
+        clusters: Each row's subject, where samples are repeated.
+        confidence: The level of the intervals.
+
+    Returns:
+        The measures by name, as from `binary_accuracy`.
+
+    Example:
+        >>> from ownrange import accuracy
+        >>> references = {"culture": [1, 0, 0, 0, 0], "pcr": [1, 1, 0, 0, 0]}
+        >>> accuracy.composite_reference([1, 0, 0, 1, 0], references).tpf
+        0.5
     """
+    same_index(test=test, references=references, clusters=clusters)
     result = inputs.complete_status(test, "test")
     names, values = inputs.variables(references, "references", len(result))
     ratings = np.array([inputs.status(v, name) for name, v in zip(names, values.T, strict=True)])
@@ -94,6 +135,6 @@ def composite_reference(
             f"the references leave index {open_rows.argmax()} undecided. Resolving only rows where "
             "the test disagrees biases its accuracy upwards: use verification_corrected"
         )
-    cells = Cells.from_rows(2 * (decided == decisive) + result, 4, clusters)
+    cells = Contingency.from_rows(2 * (decided == decisive) + result, 4, clusters)
     found = table_accuracy(cells, prevalence, cohort, confidence)
     return replace(found, title=f"{found.title} by {rule} of {len(names)} references")

@@ -14,7 +14,7 @@ from ownrange.accuracy.curves.curve import Curve
 from ownrange.accuracy.curves.empirical import Roc
 from ownrange.accuracy.curves.vertices import Ranking, Vertices
 from ownrange.accuracy.study import Study
-from ownrange.arguments import choice, numbers
+from ownrange.arguments import choice, numbers, same_index
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +55,40 @@ def time_dependent_roc(
     direction: str = "higher",
     clusters: Any = None,
     nan_policy: str = "raise",
-) -> Any:
-    """The ROC curve at time `at` (a `Curve`), or at each of several times (`Curves`).
+) -> Curve | Curves:
+    """The ROC curve for an event by a given time, from censored follow-up.
 
-    `event` is 1 for an event at `time` and 0 for censoring then. Controls are those still free of
-    the event after `at`. `cumulative` cases have had it by then, and are weighted by the inverse
-    probability of being uncensored, which assumes that censoring is unrelated to the event and
-    to the marker. `incident` cases have it at that moment (Heagerty and Zheng), which assumes a
-    log hazard linear in the marker: at all times, or within `window` of `at`.
+    Controls are those still free of the event after `at`. `cumulative` cases have had it by then,
+    and are weighted by the inverse probability of being uncensored, which assumes that censoring is
+    unrelated to the event and to the marker. `incident` cases have it at that moment (Heagerty and
+    Zheng), which assumes a log hazard linear in the marker.
+
+    Args:
+        marker: A value for each row.
+        time: From the sample to the event, or to the end of follow-up.
+        event: 1 for an event at `time`, and 0 for censoring then.
+        at: A time, or several.
+        kind: `cumulative` or `incident`.
+        window: For `incident`: use only the events within this distance of `at`.
+        positive: The label of an event.
+        direction: Whether `higher` or `lower` values point to disease.
+        clusters: Each row's subject, where samples are repeated.
+        nan_policy: `raise`, or `omit` to drop rows with a missing value.
+
+    Returns:
+        A `Curve` for one time, and `Curves` for several.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> random = np.random.default_rng(0)
+        >>> marker = random.normal(size=200)
+        >>> onset, loss = random.exponential(np.exp(-marker)), random.exponential(2, 200)
+        >>> time, event = np.minimum(onset, loss), onset <= loss
+        >>> round(accuracy.time_dependent_roc(marker, time, event, at=1).auc, 2)
+        0.81
     """
+    same_index(marker=marker, time=time, event=event, clusters=clusters)
     values = inputs.column(marker, "marker")
     times = inputs.column(time, "time", len(values))
     events = inputs.status(event, "event", positive, len(values))
@@ -178,12 +203,34 @@ def roc_by_lag(
     direction: str = "higher",
     nan_policy: str = "raise",
 ) -> Curves:
-    """A curve for the cases' samples in each range of `lag`, against all the controls' samples.
+    """A curve for the cases' samples in each range of lag, against all the controls' samples.
 
-    `lag` is the time from sample to diagnosis, and is ignored for controls. A range includes its
-    lower edge, and the last its upper edge too. `clusters` names each row's subject; give None
-    only if nobody has two samples. For a smooth model, give the lag to `roc_regression`.
+    For a smooth model, give the lag to `roc_regression`.
+
+    Args:
+        marker: A value for each row.
+        disease: 0/1 or boolean. Other labels need `positive`.
+        lag: The time from sample to diagnosis. It is ignored for controls.
+        edges: Of the ranges. Each includes its lower edge, and the last its upper edge too.
+        clusters: Each row's subject. Give None only if nobody has two samples.
+        positive: The label of a case.
+        direction: Whether `higher` or `lower` values point to disease.
+        nan_policy: `raise`, or `omit` to drop rows with a missing value.
+
+    Returns:
+        A curve for each range.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> random = np.random.default_rng(0)
+        >>> disease = np.arange(200) < 100
+        >>> lag = random.uniform(0, 4, 200)
+        >>> marker = random.normal(disease * (2 - lag / 2))
+        >>> accuracy.roc_by_lag(marker, disease, lag, [0, 2, 4], clusters=None).auc.round(2)
+        array([0.86, 0.55])
     """
+    same_index(marker=marker, disease=disease, lag=lag, clusters=clusters)
     values = inputs.column(marker, "marker")
     truth = inputs.status(disease, "disease", positive, len(values))
     case = truth == 1

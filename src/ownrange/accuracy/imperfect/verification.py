@@ -7,14 +7,13 @@ import numpy as np
 from scipy import special
 
 from ownrange.accuracy import inputs
-from ownrange.accuracy.contingency import Cells
+from ownrange.accuracy.binary import FN, FP, TN, TP
+from ownrange.accuracy.contingency import Contingency
 from ownrange.accuracy.curves.summaries import percentile_estimates
-from ownrange.accuracy.glm import Design, fit_binary
+from ownrange.accuracy.glm import DesignMatrix, fit_binary
 from ownrange.accuracy.measures import Estimate, Measures
 from ownrange.accuracy.study import Study
-from ownrange.arguments import choice, numbers
-
-TN, FP, FN, TP = range(4)  # then the unverified: 4 for a negative test, 5 for a positive one
+from ownrange.arguments import choice, numbers, same_index
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "tpf": lambda tn, fp, fn, tp: tp / (tp + fn),
@@ -38,13 +37,37 @@ def verification_corrected(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> Measures:
-    """Begg and Greenes's `tpf`, `fpf`, `ppv`, `npv` and `prevalence`, beside the naive figures.
+    """Begg and Greenes's correction, for a test after which only some were verified.
 
-    `disease` is NaN where unverified. The rows must be everybody who was tested, and the decision
-    to verify must rest only on the test and the `covariates`, which the data cannot confirm: see
-    `verification_bounds`. Intervals are by the delta method, on the `logit` scale or plain
-    (`wald`). With covariates, disease is imputed by logistic regression and they are bootstrapped.
+    The rows must be everybody who was tested. The decision to verify must rest only on the test and
+    the `covariates`, which the data cannot confirm: see `verification_bounds`.
+
+    Args:
+        test: Each row's result: 0/1 or boolean.
+        disease: 0/1 or boolean, and NaN where unverified. Other labels need `positive`.
+        covariates: What else verification rested on. Disease is then imputed by logistic
+            regression, and the intervals are bootstrapped.
+        positive: The label of a case.
+        test_positive: The label of a positive test, if it is not 1 or True.
+        clusters: Each row's subject, where samples are repeated.
+        method: The scale of the delta method's intervals: `logit`, or plain (`wald`).
+        n_resamples: The number of bootstrap resamples.
+        confidence: The level of the intervals.
+        seed: Fixes the resamples.
+
+    Returns:
+        `tpf`, `fpf`, `ppv`, `npv` and `prevalence`, beside `naive_tpf` and `naive_fpf`.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> test = np.repeat([1, 1, 0, 0, 0], [40, 10, 2, 18, 180])
+        >>> disease = np.repeat([1, 0, 1, 0, np.nan], [40, 10, 2, 18, 180])
+        >>> found = accuracy.verification_corrected(test, disease)
+        >>> round(found.naive_tpf, 2), round(found.tpf, 2)
+        (0.95, 0.67)
     """
+    same_index(test=test, disease=disease, covariates=covariates, clusters=clusters)
     result, truth, cells = _table(test, disease, positive, test_positive, clusters)
     scale = "logit" if choice(method, "method", ("logit", "wald")) == "logit" else "plain"
     _require_verified(cells)
@@ -74,12 +97,32 @@ def verification_bounds(
     clusters: Any = None,
     confidence: float = 0.95,
 ) -> Measures:
-    """`tpf_min`, `tpf_max`, `fpf_min` and `fpf_max`, if verification was not ignorable.
+    """How far TPF and FPF could lie, if verification also followed something unrecorded.
 
-    The odds of disease among the unverified may be up to `odds_ratio` times higher or lower than
-    among the verified with the same test result. 1 is Begg and Greenes's assumption, and the
-    default, infinity, is no assumption at all.
+    Args:
+        test: Each row's result: 0/1 or boolean.
+        disease: 0/1 or boolean, and NaN where unverified. Other labels need `positive`.
+        odds_ratio: The odds of disease among the unverified may be this many times higher or lower
+            than among the verified with the same result. 1 is Begg and Greenes's assumption, and
+            infinity is no assumption at all.
+        positive: The label of a case.
+        test_positive: The label of a positive test, if it is not 1 or True.
+        clusters: Each row's subject, where samples are repeated.
+        confidence: The level of the intervals.
+
+    Returns:
+        `tpf_min`, `tpf_max`, `fpf_min` and `fpf_max`.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> test = np.repeat([1, 1, 0, 0, 0], [40, 10, 2, 18, 180])
+        >>> disease = np.repeat([1, 0, 1, 0, np.nan], [40, 10, 2, 18, 180])
+        >>> found = accuracy.verification_bounds(test, disease, odds_ratio=2)
+        >>> round(found.tpf_min, 2), round(found.tpf_max, 2)
+        (0.54, 0.78)
     """
+    same_index(test=test, disease=disease, clusters=clusters)
     ratio = numbers(odds_ratio, "odds_ratio")
     if ratio.ndim or not ratio >= 1:
         raise ValueError(f"odds_ratio must be one number of at least 1, not {odds_ratio!r}")
@@ -103,11 +146,29 @@ def relative_accuracy(
     clusters: Any = None,
     confidence: float = 0.95,
 ) -> Measures:
-    """`relative_tpf` and `relative_fpf`, a's over b's, for two tests on the same subjects.
+    """Compare two tests on the same subjects, when only those positive on either were verified.
 
-    Everyone positive on either test must be verified. Those negative on both cancel from the
-    ratios, so they may be unverified (NaN) or left out.
+    Args:
+        test_a: Each row's result: 0/1 or boolean.
+        test_b: The other test's, likewise.
+        disease: 0/1 or boolean. Those negative on both tests cancel from the ratios, so they may be
+            NaN or left out.
+        positive: The label of a case.
+        test_positive: The label of a positive test, if it is not 1 or True.
+        clusters: Each row's subject, where samples are repeated.
+        confidence: The level of the intervals.
+
+    Returns:
+        `relative_tpf` and `relative_fpf`, a's over b's.
+
+    Example:
+        >>> from ownrange import accuracy
+        >>> a, b = [1, 1, 1, 0, 0], [1, 0, 1, 1, 0]
+        >>> found = accuracy.relative_accuracy(a, b, [1, 1, 0, 0, None])
+        >>> found.relative_tpf, found.relative_fpf
+        (2.0, 0.5)
     """
+    same_index(test_a=test_a, test_b=test_b, disease=disease, clusters=clusters)
     a = inputs.complete_status(test_a, "test_a", test_positive)
     b = inputs.complete_status(test_b, "test_b", test_positive, len(a))
     truth = inputs.status(disease, "disease", positive, len(a))
@@ -122,7 +183,7 @@ def relative_accuracy(
         keep = (a | b) & (truth == state)
         found[name] = Estimate(np.nan, 0.0, np.inf, np.nan)
         if keep.any():
-            cells = Cells.from_rows((a + 2 * b - 1)[keep], 3, inputs.units(clusters, keep))
+            cells = Contingency.from_rows((a + 2 * b - 1)[keep], 3, inputs.units(clusters, keep))
             found[name] = cells.function(
                 lambda only_a, only_b, both: (only_a + both) / (only_b + both), confidence, "log"
             )
@@ -131,15 +192,16 @@ def relative_accuracy(
 
 def _table(
     test: Any, disease: Any, positive: Any, test_positive: Any, clusters: Any
-) -> tuple[np.ndarray, np.ndarray, Cells]:
+) -> tuple[np.ndarray, np.ndarray, Contingency]:
     result = inputs.complete_status(test, "test", test_positive)
     truth = inputs.status(disease, "disease", positive, len(result))
     inputs.both_classes(np.sum(truth == 1), np.sum(truth == 0))
+    # After the four cells of the verified come the unverified with a negative and a positive test.
     cell = 2 * np.nan_to_num(truth, nan=2) + result
-    return result, truth, Cells.from_rows(cell, 6, clusters)
+    return result, truth, Contingency.from_rows(cell, 6, clusters)
 
 
-def _require_verified(cells: Cells) -> None:
+def _require_verified(cells: Contingency) -> None:
     for name, verified in zip(
         ("negative", "positive"), cells.counts[:2] + cells.counts[2:4], strict=True
     ):
@@ -150,7 +212,9 @@ def _require_verified(cells: Cells) -> None:
             )
 
 
-def _completed(cells: Cells, measure: str, tilt: Any, confidence: float, scale: str) -> Estimate:
+def _completed(
+    cells: Contingency, measure: str, tilt: Any, confidence: float, scale: str
+) -> Estimate:
     """A measure of the table with its unverified rows shared out.
 
     Their odds of disease are those of the verified, times `tilt` after a positive test and over
@@ -180,9 +244,9 @@ def _imputed(
     names, values = inputs.variables(covariates, "covariates", len(result))
     columns = np.column_stack([result, inputs.finite(values, "a covariate")])
     verified = study.case | study.control
-    Design.of(columns[verified], [f"among the verified, {name}" for name in ("test", *names)])
+    DesignMatrix.of(columns[verified], [f"among the verified, {name}" for name in ("test", *names)])
     # Rows with the same test and covariates share a row of the regression.
-    design = Design.of(columns, ["test", *names]).matrix
+    design = DesignMatrix.of(columns, ["test", *names]).matrix
     patterns, pattern = np.unique(design, axis=0, return_inverse=True)
     positive = patterns[:, 1] > 0
 

@@ -9,9 +9,9 @@ from scipy import special
 from ownrange.accuracy import inputs
 from ownrange.accuracy.curves.curve import Curve
 from ownrange.accuracy.curves.vertices import Ranking, Vertices, midranks
-from ownrange.accuracy.glm import Design, fit_binary
+from ownrange.accuracy.glm import DesignMatrix, fit_binary
 from ownrange.accuracy.study import Study
-from ownrange.arguments import choice
+from ownrange.arguments import choice, same_index
 
 
 def verification_corrected_roc(
@@ -25,14 +25,44 @@ def verification_corrected_roc(
     direction: str = "higher",
     clusters: Any = None,
 ) -> Curve:
-    """The curve that verifying everybody would have given. `disease` is NaN where unverified.
+    """The ROC curve that verifying everybody would have given.
 
-    Verification must rest only on the marker and the `covariates`. `weighted` gives each verified
-    row the inverse of its chance of verification: the design's `verification_probability`, or a
-    fitted one. `imputed` splits each unverified row between the classes by its fitted risk. `auto`
-    weights when the chances are given, and otherwise imputes. Fitted models are logistic in the
-    covariates and in a quadratic of the marker's normal score.
+    Verification must rest only on the marker and the `covariates`. Fitted models are logistic in
+    the covariates and in a quadratic of the marker's normal score.
+
+    Args:
+        marker: A value for each row.
+        disease: 0/1 or boolean, and NaN where unverified. Other labels need `positive`.
+        method: `weighted` gives each verified row the inverse of its chance of verification.
+            `imputed` splits each unverified row between the classes by its fitted risk. `auto`
+            weights when the chances are given, and otherwise imputes.
+        covariates: What else verification rested on.
+        verification_probability: Each row's chance of verification, by design. Without it,
+            weighting fits one.
+        positive: The label of a case.
+        direction: Whether `higher` or `lower` values point to disease.
+        clusters: Each row's subject, where samples are repeated.
+
+    Returns:
+        The curve, with the summaries and intervals of any other.
+
+    Example:
+        >>> import numpy as np
+        >>> from ownrange import accuracy
+        >>> random = np.random.default_rng(0)
+        >>> disease = np.arange(200) < 100
+        >>> marker = random.normal(1.5 * disease)
+        >>> seen = np.where(random.random(200) < np.where(marker > 1, 0.9, 0.4), disease, np.nan)
+        >>> round(accuracy.verification_corrected_roc(marker, seen).auc, 2)
+        0.86
     """
+    same_index(
+        marker=marker,
+        disease=disease,
+        covariates=covariates,
+        verification_probability=verification_probability,
+        clusters=clusters,
+    )
     sign, given = inputs.sign(direction), verification_probability is not None
     values = sign * inputs.complete_column(marker, "marker")
     truth = inputs.status(disease, "disease", positive, len(values))
@@ -80,8 +110,8 @@ def _design(ranking: Ranking, values: np.ndarray, covariates: Any, verified: np.
     if covariates is not None:
         more, x = inputs.variables(covariates, "covariates", len(values))
         names, columns = names + more, np.hstack([columns, inputs.finite(x, "a covariate")])
-    Design.of(columns[verified], [f"among the verified, {name}" for name in names])
-    return Design.of(columns, names).matrix
+    DesignMatrix.of(columns[verified], [f"among the verified, {name}" for name in names])
+    return DesignMatrix.of(columns, names).matrix
 
 
 def _weighted(ranking: Ranking, study: Study, chance: np.ndarray, weights: np.ndarray) -> Vertices:

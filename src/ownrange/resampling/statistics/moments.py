@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from operator import itemgetter
-from typing import Any
 
 import jax
 import numpy as np
 
 from ownrange.kernels import blocks
 from ownrange.kernels import moments as kernels
+from ownrange.kernels.moments import Common, Features
 from ownrange.resampling import intervals
 from ownrange.resampling.distribution import Distribution
 from ownrange.resampling.draws import Draws, padded_width
@@ -20,6 +19,7 @@ from ownrange.resampling.statistics.interface import Replicates, Statistic
 # Samples in a block, by the most units they have. A call costs about as much as 100 small samples.
 _BLOCKS = ((64, 512), (256, 64), (16_384, 8), (np.inf, 1))
 _SMALL_BLOCK = 32
+_GROW = 8  # each sample already brings an accelerator thousands of resamples
 
 
 def _first_order(x: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
@@ -62,35 +62,77 @@ class Moment(Statistic):
             # The same number as the difference of the means, without its rounding error.
             change = batch.columns[0] - batch.columns[1]
             batch = replace(batch, columns=(change,), units=batch.units[:1], paired=False)
-        samples, tallies = self._features(batch, draws.width)
-        shared = tallies, np.array(self.limits)
+        samples, common = self._features(batch, draws.width)
         block = next(block for widest, block in _BLOCKS if draws.width <= widest)
-        run = partial(blocks.run, grow=8, formula=self.formula)
-        estimate, jackknife = run(kernels.jackknife, (samples, batch.n_units), shared, block=block)
+        estimate, jackknife = blocks.run(
+            kernels.jackknife,
+            (samples, batch.n_units),
+            common,
+            block=block,
+            grow=_GROW,
+            formula=self.formula,
+        )
+        resample = self._studentized if method == "studentized" else self._sorted
 
-        resample = _studentized if method == "studentized" else _replicates
-
-        def each_length() -> Iterator[tuple[slice, tuple[np.ndarray, ...]]]:
+        def each_length() -> Iterator[tuple[slice, Sequence[np.ndarray]]]:
             for rows, n in batch.by_length():
                 own = draws if n == draws.n_units else replace(draws, sizes=np.array([n]))
-                yield (
-                    rows,
-                    resample(run, jax.tree.map(itemgetter(rows), samples), shared, own, block),
-                )
+                yield rows, resample(jax.tree.map(itemgetter(rows), samples), common, own, block)
 
         values, *errors = _joined(each_length(), len(estimate))
         if errors:
-            scale = self.scale if len(tallies) == 1 else "linear"
-            return [Replicates(estimate, values, pivots=intervals.Pivots(*errors, scale))]
+            scale = self.scale if len(samples.arms) == 1 else "linear"
+            return [
+                Replicates(estimate, values, pivots=intervals.Pivots(errors[0], errors[1], scale))
+            ]
         acceleration = intervals.acceleration(jackknife[:, : draws.n_units], batch.sizes)
         return [Replicates(estimate, Distribution(values), acceleration)]
 
     def shared_by(self, length: int) -> Hashable:
         return padded_width(length)
 
+    def _sorted(
+        self, samples: Features, common: Common, draws: Draws, block: int
+    ) -> Sequence[np.ndarray]:
+        """The sorted replicates of samples that share `draws`."""
+        # Few samples would be mostly padding. A matrix product rounds alike in any block, which
+        # the jackknife's sums do not.
+        if 2 * len(samples.centre) <= block:
+            block = min(
+                block, _SMALL_BLOCK if len(samples.centre) <= _SMALL_BLOCK else 2 * _SMALL_BLOCK
+            )
+        values = draws.map_counts(
+            lambda counts: blocks.run(
+                kernels.replicates,
+                samples,
+                (common, counts),
+                block=block,
+                grow=_GROW,
+                formula=self.formula,
+            )
+        )
+        values.sort()  # in place: fresh memory for a copy costs nearly as much as the sort
+        return (values,)
+
+    def _studentized(
+        self, samples: Features, common: Common, draws: Draws, block: int
+    ) -> Sequence[np.ndarray]:
+        """The replicates, the estimate's standard error, and that of each replicate."""
+        strata = blocks.place(_strata(draws.sizes, draws.width))
+        block = min(block, _SMALL_BLOCK) if len(draws.sizes) <= kernels.FEW_STRATA else 1
+
+        def with_errors(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            shared = common, counts, *strata
+            return blocks.run(
+                kernels.studentized, samples, shared, block=block, grow=_GROW, formula=self.formula
+            )
+
+        each_once = (np.arange(draws.width) < draws.n_units).astype(np.uint8)
+        values, errors = draws.map_counts(with_errors)
+        return values, with_errors(each_once[None])[1][:, 0], errors
+
     @np.errstate(all="ignore")
-    def _features(self, batch: Batch, width: int) -> tuple[Any, list[np.ndarray]]:
-        """The kernels' `rows` and `tallies`."""
+    def _features(self, batch: Batch, width: int) -> tuple[Features, Common]:
         centres = np.stack([_middle(column, batch.lengths) for column in batch.columns])
         arms, tallies = [], []
         for c in range(0, len(batch.columns), self.variables):
@@ -103,39 +145,7 @@ class Moment(Statistic):
             )
             arms.append(list(by_unit))
             tallies.append(np.bincount(batch.units[c], minlength=width).astype(float))
-        return (arms, centres.T), tallies
-
-
-def _replicates(
-    run: Callable[..., Any], samples: Any, shared: tuple[Any, ...], draws: Draws, block: int
-) -> tuple[np.ndarray, ...]:
-    """The sorted replicates of samples that share `draws`."""
-    # Few samples would be mostly padding. A matrix product rounds alike in either block, which
-    # the jackknife's sums do not.
-    if len(samples[1]) <= _SMALL_BLOCK:
-        block = min(block, _SMALL_BLOCK)
-    elif 2 * len(samples[1]) <= block:
-        block = min(block, 2 * _SMALL_BLOCK)
-    values = draws.map_counts(
-        lambda counts: run(kernels.replicates, samples, (*shared, counts), block=block)
-    )
-    values.sort()  # in place: fresh memory for a copy costs nearly as much as the sort
-    return (values,)
-
-
-def _studentized(
-    run: Callable[..., Any], samples: Any, shared: tuple[Any, ...], draws: Draws, block: int
-) -> tuple[np.ndarray, ...]:
-    """The replicates, the estimate's standard error, and that of each replicate."""
-    strata = blocks.place(_strata(draws.sizes, draws.width))
-    block = min(block, _SMALL_BLOCK) if len(draws.sizes) <= kernels.FEW_STRATA else 1
-
-    def with_errors(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return run(kernels.studentized, samples, (*shared, counts, *strata), block=block)
-
-    each_once = (np.arange(draws.width) < draws.n_units).astype(np.uint8)
-    values, errors = draws.map_counts(with_errors)
-    return values, with_errors(each_once[None])[1][:, 0], errors
+        return Features._make((arms, centres.T)), Common._make((tallies, np.array(self.limits)))
 
 
 def _joined(

@@ -160,7 +160,7 @@ def _between(
 
 def _position(p: float, n: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rank below quantile p of n values, and the share of the way to the next."""
-    position = p * (n - 1)
+    position = np.asarray(p * (n - 1))
     nearest = np.round(position)
     position = np.where(np.abs(position - nearest) < 1e-9, nearest, position)
     return np.floor(position).astype(int), position % 1
