@@ -111,3 +111,36 @@ def test_output_never_replaces_the_input(cli, study):
     assert cli("roc", study, "-o", study).status == 2 and study.read_bytes() == before
     assert cli("roc", study, "--show", "curve", "-o", study.with_suffix(".parquet")).status == 0
     assert len(pd.read_parquet(study.with_suffix(".parquet"))) == 2 * 71
+
+
+@pytest.fixture
+def partly_verified(written):
+    """All 50 positive tests were verified, and one in ten of the 200 negative ones."""
+    counts = {"1,1": 40, "1,0": 10, "0,1": 2, "0,0": 18, "0,": 180}
+    return written("scan,status\n" + "".join(f"{row}\n" * n for row, n in counts.items()))
+
+
+def test_unverified_rows_are_asked_about(cli, partly_verified):
+    def tpf(*options):
+        return frame(cli("roc", partly_verified, "--show", "binary", *options)).estimate[0]
+
+    done = cli("roc", partly_verified, "--show", "binary", "--cohort")
+    assert done.status == 2 and "'status'" in done.err and "--unverified correct" in done.err
+    assert tpf("--unverified", "correct", "--cohort") == approx(40 / (40 + 2 * 10))
+    assert tpf("--unverified", "drop") == approx(40 / 42)
+    summary = frame(cli("roc", partly_verified, "--unverified", "correct", "--resamples", 20))
+    assert summary.auc[0] == approx((40 / 60 + 180 / 190) / 2, abs=1e-4)
+
+
+def test_a_few_gaps_are_asked_about_only_if_the_marker_predicts_them(cli, written):
+    x, disease = binormal(1, 100, 100)
+    for lost, status in ((np.arange(200) % 10 == 0, 0), (x < np.quantile(x, 0.1), 2)):
+        table = pd.DataFrame({"x": np.ravel(x), "status": np.where(np.ravel(lost), None, disease)})
+        assert cli("roc", written(table.to_csv(index=False)), "--resamples", 20).status == status
+
+
+def test_the_coronary_study_is_corrected(cli, shared):
+    options = "--disease", "D", "--marker", "T", "--show", "binary", "--cohort"
+    arguments = "roc", shared / "data" / "cad_spect.csv", *options
+    assert cli(*arguments).status == 2
+    assert frame(cli(*arguments, "--unverified", "correct")).estimate[0] == approx(0.82, abs=0.005)

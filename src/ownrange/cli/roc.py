@@ -44,6 +44,10 @@ def command(
     independent: Annotated[
         bool, typer.Option("--independent", help="Ignore a column that looks like a subject's.")
     ] = False,
+    unverified: Annotated[
+        Literal["correct", "drop"] | None,
+        typer.Option(help="Rows with no disease status: correct for their absence, or drop them."),
+    ] = None,
     show: Annotated[Show, typer.Option(help="The table to write.")] = "summary",
     fpf: Annotated[
         list[float] | None, typer.Option(help="An FPF of interest. Repeatable. Default: 0.1.")
@@ -77,7 +81,7 @@ def command(
     from ownrange import tables
     from ownrange.accuracy.inputs import fractions
     from ownrange.arguments import probability
-    from ownrange.cli._roc.analyses import Analysis
+    from ownrange.cli._roc.analyses import RocAnalysis
     from ownrange.cli._roc.markers import read_markers
 
     tables.check_table_output(output, source.paths)
@@ -86,10 +90,18 @@ def command(
     fractions([0, *(fpf or ()), *(tpf or ())], "each --fpf and --tpf")
     if cohort and prevalence is not None:
         raise ValueError("give either --prevalence or --cohort, not both")
+    if unverified == "correct" and prevalence is not None:
+        raise ValueError(
+            "--unverified correct finds the file's own prevalence: leave out --prevalence"
+        )
     if show == "summary" and (baseline or cost_ratio is not None):
         show = "combine" if baseline else "thresholds"
     uses = {
         "--baseline": (baseline, ["combine"]),
+        "--unverified correct": (
+            unverified == "correct",
+            ["summary", "curve", "band", "binormal", "binary"],
+        ),
         "--matched": (matched, ["combine"] if baseline else []),
         "--cost-ratio": (cost_ratio is not None, ["thresholds"]),
         "--prevalence or --cohort": (
@@ -105,11 +117,11 @@ def command(
     with source.open() as table:
         known = [table.require(name, "--baseline") for name in baseline or ()]
         chosen = [*known, *marker] if marker else []
-        markers = read_markers(table, chosen, disease, positive, subject, independent)
+        markers = read_markers(table, chosen, disease, positive, subject, independent, unverified)
     if unread := set(known) - set(markers.columns):
         raise ValueError(f"--baseline {min(unread)!r} is not a marker: name markers with --marker")
     say(*markers.notes)
-    data = Analysis(
+    data = RocAnalysis(
         markers,
         direction=direction,
         fpf=fpf or [0.1],
@@ -125,6 +137,6 @@ def command(
     )
     tables.write_columns(getattr(data, show)(), output, source.paths)
     if figure:
-        figure.curves(data.panel, confidence=confidence, seed=seed, n_resamples=resamples or 2000)
+        figure.curves(data.curves, confidence=confidence, seed=seed, n_resamples=resamples or 2000)
     if show == "summary":
-        say(str(data.panel))
+        say(str(data.curves))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from ownrange.tables.names import quoted
 
 Columns = Mapping[str, np.ndarray]
 MOST_COMPARED = 30
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class Analysis:
+class RocAnalysis:
     """The data and the options. Each public method makes the table of its name."""
 
     data: Markers
@@ -35,9 +36,27 @@ class Analysis:
     seed: int
 
     @cached_property
-    def panel(self) -> accuracy.Panel:
+    def curves(self) -> accuracy.Curves:
         data = self.data
-        return accuracy.roc(data.columns, data.disease, direction=self.direction, **self._rows)
+        if not self._correcting:
+            return accuracy.roc(data.columns, data.disease, direction=self.direction, **self._rows)
+        curves = [
+            self._corrected(accuracy.verification_corrected_roc, values, direction=self.direction)
+            for values in data.columns.values()
+        ]
+        names = np.array(list(data.columns), object)
+        title = "Corrected for verification"
+        return accuracy.Curves(title=title, by="marker", names=names, curves=curves)
+
+    @property
+    def _correcting(self) -> bool:
+        return bool(np.isnan(self.data.disease).any())
+
+    def _corrected(self, correction: Callable[..., R], values: np.ndarray, **options: Any) -> R:
+        """A correction for verification, on the rows that have this marker."""
+        has, subjects = ~np.isnan(values), self.data.subjects
+        clusters = None if subjects is None else subjects[has]
+        return correction(values[has], self.data.disease[has], clusters=clusters, **options)
 
     @property
     def _rows(self) -> dict[str, Any]:
@@ -49,7 +68,7 @@ class Analysis:
         return options if self.resamples is None else options | {"n_resamples": self.resamples}
 
     def _curves(self) -> Iterator[tuple[str, accuracy.Roc]]:
-        return zip(self.panel.names, self.panel, strict=True)
+        return zip(self.curves.names, self.curves, strict=True)
 
     def _points(self) -> list[tuple[str, float]]:
         at_fpf = [(name, f) for f in self.fpf for name in ("tpf_at", "partial_auc")]
@@ -57,12 +76,12 @@ class Analysis:
         return [point for point in points if point != ("partial_auc", 0)]  # that has no area
 
     def summary(self) -> Columns:
-        columns = self.panel.to_dict(confidence=self.confidence)
+        columns = self.curves.to_dict(confidence=self.confidence)
         for statistic, at in self._points():
-            found = self.panel.bootstrap(statistic, at, **self._resampling)
+            found = self.curves.bootstrap(statistic, at, **self._resampling)
             name = f"{statistic}_{at:g}"
             columns |= {name: found.estimate, f"{name}_low": found.low, f"{name}_high": found.high}
-        order = np.argsort(columns["rank"])
+        order = np.argsort(-columns["auc"], kind="stable")
         return {name: column[order] for name, column in columns.items()}
 
     def curve(self) -> Columns:
@@ -118,9 +137,14 @@ class Analysis:
                     "--marker, or use --show thresholds"
                 )
             test = values if self.direction == "higher" else 1 - values
-            found = accuracy.binary_accuracy(
-                test, self.data.disease, **self._population, **self._rows
-            )
+            if self._correcting:
+                found = self._corrected(
+                    accuracy.verification_corrected, test, confidence=self.confidence
+                )
+            else:
+                found = accuracy.binary_accuracy(
+                    test, self.data.disease, **self._population, **self._rows
+                )
             parts.append(({"marker": name}, found.to_dict()))
         if found.withheld:
             say("Predictive values need --prevalence or --cohort.")

@@ -4,16 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ownrange import accuracy
 from ownrange.tables import Table
 from ownrange.tables.footers import refuse_labelled_summary
 from ownrange.tables.names import USUAL, fold, listed, quoted
 
 _DISEASE = ("disease", "status", "outcome", "case", "diagnosis", "class", "label")
+# Rows with no disease status bias the accuracy if the markers decided who was verified. That is
+# asked about where a marker predicts it and more than a few rows are concerned, or where most are.
+_FEW_UNVERIFIED, _MOST_UNVERIFIED, _SELECTION_Q = 0.02, 0.5, 0.05
+_LEAST_COUNTED_ROWS = 10  # fewer consecutive whole numbers could be measurements
 
 
 @dataclass(frozen=True)
 class Markers:
-    """Rows with a disease status. `censored` names the markers that are known only as ranks."""
+    """`censored` names the markers that are known only as ranks.
+
+    `disease` is NaN only in unverified rows that the analysis is to correct for.
+    """
 
     columns: dict[str, np.ndarray]
     disease: np.ndarray
@@ -29,6 +37,7 @@ def read_markers(
     positive: str | None,
     subject: str | None,
     independent: bool,
+    unverified: str | None,
 ) -> Markers:
     if independent and subject is not None:
         raise ValueError("--independent and --subject contradict each other: give only one")
@@ -50,10 +59,12 @@ def read_markers(
         _refuse_long(table, [outcome, who, *names])
 
     truth = _disease(table, outcome, positive)
-    known = ~np.isnan(truth)
+    verified = ~np.isnan(truth)
+    known = verified | (unverified == "correct")
     notes = [*table.notes, f"Disease: {quoted(outcome)}."]
-    if not known.all():
-        notes.append(f"Dropped {_rows(table, ~known)} with no disease status.")
+    if not verified.all():
+        done = "Corrected for" if unverified == "correct" else "Dropped"
+        notes.append(f"{done} {_rows(table, ~verified)} with no disease status.")
     subjects = None
     if who is not None and not independent:
         subjects = table.labels(who)[known]
@@ -65,6 +76,18 @@ def read_markers(
         columns = dict(zip(names, table.matrix(names), strict=True))
     except ValueError:  # some cell is not an exact number, so look at each column
         columns = {name: _marker(table, name, censored, notes) for name in names}
+    counters = [name for name in names if not markers and _counts_rows(columns[name])]
+    if 0 < len(counters) < len(names):
+        names = [name for name in names if name not in counters]
+        columns = {name: columns[name] for name in names}
+        notes.append(f"{listed(counters)} only counts the rows, and is no marker.")
+    if unverified is None and _selected(columns, verified):
+        raise ValueError(
+            f"{table.source}, column {quoted(outcome)}: {_rows(table, ~verified)} of "
+            f"{table.n_rows:,} have no disease status. If they were tested but not verified, "
+            "dropping them biases the accuracy: give --unverified correct. If they were lost for "
+            "reasons unrelated to the markers, give --unverified drop"
+        )
     gappy = [name for name in names if np.isnan(columns[name][known]).any()]
     for name in gappy[:10]:
         rows = _rows(table, np.isnan(columns[name]) & known)
@@ -73,6 +96,29 @@ def read_markers(
         notes.append(f"{len(gappy) - 10:,} more markers lack some rows.")
     columns = {name: values[known] for name, values in columns.items()}
     return Markers(columns, truth[known], subjects, censored, notes)
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    """In a file sorted by disease, a row number would be a perfect marker."""
+    return len(values) >= _LEAST_COUNTED_ROWS and bool(np.all(np.diff(values) == 1))
+
+
+def _selected(columns: dict[str, np.ndarray], verified: np.ndarray) -> bool:
+    """Whether the rows with a disease status may be unlike the other rows that were tested."""
+    tested = ~np.isnan(list(columns.values())).all(axis=0)
+    lacking = np.sum(tested & ~verified)
+    if lacking <= _FEW_UNVERIFIED * tested.sum():
+        return False
+    if lacking > _MOST_UNVERIFIED * tested.sum():
+        return True
+    mixed = {
+        name: values
+        for name, values in columns.items()
+        if len(set(verified[~np.isnan(values)])) > 1
+    }
+    return bool(mixed) and bool(
+        np.any(accuracy.roc(mixed, verified, nan_policy="omit").q_value <= _SELECTION_Q)
+    )
 
 
 def _refuse_long(table: Table, used: list[str | None]) -> None:
