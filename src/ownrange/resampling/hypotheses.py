@@ -87,8 +87,9 @@ def bootstrap_test(
 
     Example:
         >>> from ownrange import resampling
-        >>> values = [7.7, 10.3, 14.0, 15.1, 18.0, 23.9, 36.0, 46.7, 79.2, 122.0, 256.0]
-        >>> print(resampling.bootstrap_test(values, null=150).p_value < 0.05)
+        >>> before = [14.1, 14.6, 13.9, 15.2, 14.4, 14.8]
+        >>> after = [15.0, 15.3, 14.5, 16.3, 15.4, 15.2]
+        >>> print(resampling.bootstrap_test(after, before, paired=True).p_value < 0.05)
         True
     """
     n_resamples, seed = draws.check_resamples(n_resamples), draws.check_seed(seed)
