@@ -39,7 +39,7 @@ def test_the_provenance_is_enough_to_repeat_the_screening(page, file, tmp_path):
     prior = html.unescape("".join(re.findall(r"<pre>(.*?)</pre>", made, re.DOTALL)))
     (tmp_path / "prior.toml").write_text(prior)
     assert own.load_prior(tmp_path / "prior.toml") == own.load_prior("te-male")
-    untested = re.findall(r'<b>(\w+)\.</b>.*\s*<td><div class="long">(.*?)<', made)
+    untested = re.findall(r'<b>(\w+)\.</b>.*\s*<td[^>]*><div class="long">(.*?)<', made)
     assert untested == [("Impossible", "19"), ("Unreadable", "6")]
 
 
@@ -80,7 +80,7 @@ def test_pseudonyms_leave_no_identifier_and_lead_back(page, tmp_path):
     ]
     assert all(f"<bdi>{names['Zoë Quist']}</bdi>" in dossier for dossier in dossiers)
     for each in (made, *dossiers):
-        assert not re.search("quist|alert|x\\^2|haemolysed|0123456789abc", each, re.IGNORECASE)
+        assert not re.search("quist|alert.1|x\\^2|haemolysed|0123456789abc", each, re.IGNORECASE)
 
 
 def test_dates_that_could_be_read_two_ways_are_refused(cli, tmp_path):

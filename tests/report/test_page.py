@@ -9,7 +9,7 @@ from scipy.stats import binom
 
 import ownrange as own
 from ownrange import report
-from ownrange.report import overview, page, wording
+from ownrange.report import draft, overview, wording
 
 NORMAL = own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5, marker="Hb", unit="g/dL")
 
@@ -38,17 +38,18 @@ def test_a_report_of_100_000_subjects_is_under_10_mb_and_says_how_many_it_charts
 
 
 def test_flagged_subjects_who_do_not_fit_are_counted(result, monkeypatch):
-    monkeypatch.setattr(page, "LARGEST_PAGE", 45_000)
+    size = len(report.html_report(result, top=1).encode()) + 5_000
+    monkeypatch.setattr(draft, "LARGEST_PAGE", size)
     html = report.html_report(result)
     left_out = result.flagged.any(axis=1).sum() - len(entries(html))
-    assert len(html.encode()) <= 45_000
-    assert f"{left_out} flagged subjects with weaker evidence are left out" in text(html)
+    assert len(html.encode()) <= size
+    assert f"{left_out} subjects with weaker findings are left out" in text(html)
 
 
 def test_it_opens_with_flags_found_against_chance(result):
     opening = text(report.html_report(result, top=1)).partition("subjects flagged")[0]
     assert f"{result.flagged.sum()} flags found 60.0 expected by chance" in opening
-    count = overview.Count.of([report.Marker(result)])
+    count = overview.Chance.of([result.tally()])
     assert binom.cdf(count.fewest - 1, 1200, 0.05) < 0.025 < binom.cdf(count.fewest, 1200, 0.05)
     assert binom.sf(count.most, 1200, 0.05) < 0.025 < binom.sf(count.most - 1, 1200, 0.05)
 
@@ -87,8 +88,8 @@ def test_a_subject_is_ranked_over_all_their_markers(result):
     other = own.screen(values, [1, 7, 500], prior=NORMAL, alpha=0.05)
     top, *rest = entries(report.html_report({"Hb": result, "Other": other}))
     assert (top["name"], len(rest)) == ("7", 200)
-    assert [sheet["marker"] for sheet in top["sheets"]] == [1, 0]
-    assert top["counts"][0] == 10
+    assert [len(sheet["rows"]) for sheet in top["sheets"]] == [4, 6]
+    assert top["tests"] == 10
     assert float(top["evidence"][1]) == pytest.approx(10 * other.p_value[1, 3], rel=0.05)
 
 

@@ -1,11 +1,12 @@
 """The passport chart: Figures 3 to 5 of Sottas et al. (2007)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -13,17 +14,33 @@ from matplotlib.ticker import MaxNLocator
 from ownrange import arguments
 from ownrange.models.methods import METHODS
 from ownrange.report import style, wording
-from ownrange.report.record import Marker, Record, View
+from ownrange.report.record import Marker, Record
 from ownrange.report.style import Entries
+from ownrange.report.track import MARKS, TREND, Span, Track, View, spans
 from ownrange.screening.result import Screening
 
 SIZE = (9.6, 4.0)
 _NEXT_DASHES = ((0, (4, 2)), (0, (1, 1.2)))
+# The shape, size, edge, face and layer of each of MARKS.
+_LOOKS = {
+    "reading": ("o", 4.5, style.INK, style.INK, 6),
+    "same-day": ("o", 4.5, style.INK, "white", 6),
+    "below": ("v", 7, style.INK, "white", 6),
+    "above": ("^", 7, style.INK, "white", 6),
+    "flagged": ("D", 10, style.FLAG, style.FLAG, 5),
+    "masked": ("D", 10, style.FLAG, "white", 5),
+    "excluded": ("s", 13, style.GREY, "none", 4),
+    "untested": ("x", 6, style.INK, style.INK, 6),
+}
+# In inches. The width is near that of a page, so that the text stays legible.
+_PAGE_WIDTH, _ALONE, _STACKED, _LEGEND_LINE = 7.6, 3.0, 1.45, 0.24
+_LEFT, _RIGHT, _TOP, _BOTTOM = 0.65, 0.3, 0.08, 0.42
+_LEGEND_COLUMNS = 3
 
 
 def plot_passport(
     result: Screening | Marker,
-    subject: Any = None,
+    subject: object = None,
     *,
     compare: Sequence[str] | str = (),
     title: str | None = None,
@@ -36,6 +53,15 @@ def plot_passport(
         subject: Their label. It can be left out if the result has only one subject.
         compare: Other methods whose limits to draw, such as `["z-score", "universal-cv"]`.
         title: In place of the subject's label.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> result = own.screen([1.0, 1.2, 0.9, 4.1], prior="te-male")
+        >>> plot_passport(result).get_ylabel()
+        'T/E'
     """
     marker = result if isinstance(result, Marker) else Marker(result)
     if subject is None and len(marker.subjects) > 1:
@@ -46,7 +72,15 @@ def plot_passport(
     if title is None:
         anonymous = subject is None and marker.subjects[0] == "0"
         title = "" if anonymous else f"Subject {marker.subjects[position]}"
-    return draw(Record(marker, position), checked_methods(compare), title, style.axes(ax, SIZE))
+    record = marker.record(position)
+    others, track = compared(record, checked_methods(compare)), Track.of(record)
+    ax = style.axes(ax, SIZE)
+    entries = _draw(track, others, spans([track])[track.clock], ax)
+    limits = {name: f"{name}: {wording.limits(*pair)}" for name, *pair in track.next_limits}
+    value_label = track.label + ", log scale" * (ax.get_yscale() == "log")
+    style.label(ax, title, track.clock.label, value_label)
+    style.legend_beside(ax, [(handle, limits.get(name, name)) for handle, name in entries])
+    return ax
 
 
 def checked_methods(methods: Sequence[str] | str) -> list[str]:
@@ -54,48 +88,70 @@ def checked_methods(methods: Sequence[str] | str) -> list[str]:
     return [arguments.choice(name, "a method to compare", METHODS) for name in names]
 
 
-def limits_name(result: Screening) -> str:
-    name = "Limits" if result.side == "both" else f"{result.side.capitalize()} limit"
-    method = "" if result.method == "bayes" else f" ({result.method})"
-    return f"{name}{method}, α = {result.alpha:g}"
+def compared(record: Record, methods: Sequence[str]) -> dict[str, np.ndarray]:
+    """Other methods' limits, by their names in a legend."""
+    others = {}
+    for method in methods:
+        limits = record.limits_by(method)
+        note = "" if np.isfinite(limits).any() else ": none"
+        others[f"{method} limit{'s' * (record.protocol.side == 'both')}{note}"] = limits
+    return others
 
 
-def draw(record: Record, compare: Sequence[str], title: str, ax: Axes) -> Axes:
-    result, tested = record.marker.result, record.tested
-    others = {method: np.stack(record.limits_by(method))[:, tested] for method in compare}
-    view = record.view([limits[:, -1:] for limits in others.values()])
-    known = record.x[~np.isnan(record.x)]
-    margin = _margin(known)
-    start, stop = (known[0] - margin, known[-1] + margin) if known.size else (0.0, 1.0)
-    entries = _readings(ax, record)
+def stacked(
+    tracks: Sequence[Track], others: Sequence[Mapping[str, np.ndarray]]
+) -> tuple[list[Figure], Figure]:
+    """A figure for each track, to be set one under the other, and one for their legend.
+
+    Their margins are fixed, so that a date lies at the same place in each. They are separate so
+    that a page can break between them.
+    """
+    span, figures = spans(tracks), []
+    handles: dict[str, object] = {}
+    inner = _ALONE if len(tracks) == 1 else _STACKED
+    height = _TOP + inner + _BOTTOM
+    box = (
+        _LEFT / _PAGE_WIDTH,
+        _BOTTOM / height,
+        1 - (_LEFT + _RIGHT) / _PAGE_WIDTH,
+        inner / height,
+    )
+    for track, limits in zip(tracks, others, strict=True):
+        figures.append(Figure(figsize=(_PAGE_WIDTH, height)))
+        ax = figures[-1].add_axes(box)
+        handles |= {name: handle for handle, name in _draw(track, limits, span[track.clock], ax)}
+        style.label(ax, "", track.clock.label, "log scale" * (ax.get_yscale() == "log"))
+        ax.tick_params(labelsize="small")
+        ax.xaxis.label.set_fontsize("small")
+        ax.xaxis.labelpad = 1
+        ax.grid(axis="x", color="black", alpha=0.07)
+    lines = -(-len(handles) // _LEGEND_COLUMNS)
+    legend = Figure(figsize=(_PAGE_WIDTH, _LEGEND_LINE * lines + _TOP))
+    ax = legend.add_axes((0, 0, 1, 1))
+    ax.set_axis_off()
+    entries = [(handle, name) for name, handle in handles.items()]
+    style.legend(ax, entries, loc="center", ncols=_LEGEND_COLUMNS, labelspacing=0.8)
+    return figures, legend
+
+
+def _draw(track: Track, others: Mapping[str, np.ndarray], span: Span, ax: Axes) -> Entries:
+    tested = track.tested
+    view = track.view([limits[:, tested][:, -1:] for limits in others.values()])
+    entries = _readings(ax, track)
     if tested.any():
-        x = record.x[tested]
-        edges = np.concatenate([[start], (x[1:] + x[:-1]) / 2, [stop]])
-        own = np.stack([record.columns["lower"], record.columns["upper"]])[:, tested]
-        entries.append((_range(ax, edges, own, view), limits_name(result)))
-        _mark_off_scale(ax, start, own[:, 0], view)
-        following = record.next_limits()
-        ahead = np.array([stop, stop + 0.09 * (stop - start)])
-        for (name, *pair), dashes in zip(following, _NEXT_DASHES, strict=False):
+        x, own = track.x[tested], track.limits[:, tested]
+        edges = np.concatenate([[x[0] - span.margin], (x[1:] + x[:-1]) / 2, [x[-1] + span.margin]])
+        entries.append((_range(ax, edges, own, view), track.limits_name))
+        _mark_off_scale(ax, edges[0], own[:, 0], view)
+        ahead = np.array([span.stop, span.end])
+        for (name, *pair), dashes in zip(track.next_limits, _NEXT_DASHES, strict=False):
             line = _steps(ax, ahead, np.c_[pair], view, color=style.LIMIT, linestyle=dashes, lw=1.8)
-            entries.append((line, f"{name}: {wording.limits(*pair)}"))
-        stop = ahead[-1] if following else stop
-        for number, (method, limits) in enumerate(others.items(), 1):
-            line = _steps(ax, edges, limits, view, linewidth=1.3, **style.series(number))
-            note = "" if np.isfinite(limits).any() else ": none"
-            entries.append((line, f"{method} limit{'s' * (result.side == 'both')}{note}"))
-
-    _scales(ax, record, start, stop, view)
-    value_label = record.marker.label + ", log scale" * view.log
-    style.label(ax, title, record.time_label, value_label)
-    style.legend_beside(ax, entries)
-    return ax
-
-
-def _margin(x: np.ndarray) -> float:
-    """Half the usual gap, so that the first and last readings lie within their limits' steps."""
-    span = float(np.ptp(x)) if x.size else 0.0
-    return max(span / (2 * len(x)), span / 50) if span else 1.0
+            entries.append((line, name))
+        for number, (name, limits) in enumerate(others.items(), 1):
+            line = _steps(ax, edges, limits[:, tested], view, linewidth=1.3, **style.series(number))
+            entries.append((line, name))
+    _scales(ax, track, span, view)
+    return entries
 
 
 def _steps(ax: Axes, edges: np.ndarray, limits: np.ndarray, view: View, **look: Any) -> Line2D:
@@ -135,48 +191,43 @@ def _mark_off_scale(ax: Axes, x: float, first: np.ndarray, view: View) -> None:
             ax.annotate(text, (x, y), (3, offset), textcoords="offset points", **look)
 
 
-def _readings(ax: Axes, record: Record) -> Entries:
-    """A reading's own mark says what was measured, and a larger one around it the verdict."""
-    readings, columns, tested = record.readings, record.columns, record.tested
-    x, y = record.x, readings.value
-    exact, same_day = readings.censored == 0, columns["status"] == "same day"
+def _readings(ax: Axes, track: Track) -> Entries:
+    x, y, tested = track.x, track.value, track.tested
     ax.plot(x[tested], y[tested], color=style.GREY, linewidth=0.9, zorder=3)
-    marks = (
-        ("Reading", exact & ~same_day, "o", 4.5, style.INK, style.INK, 6),
-        ("Later the same day", same_day, "o", 4.5, style.INK, "white", 6),
-        ("Censored: below this value", readings.censored < 0, "v", 7, style.INK, "white", 6),
-        ("Censored: above this value", readings.censored > 0, "^", 7, style.INK, "white", 6),
-        ("Flagged", columns["flagged"], "D", 10, style.FLAG, style.FLAG, 5),
-        ("Masked by an earlier flag", columns["masked"], "D", 10, style.FLAG, "white", 5),
-        ("Excluded from the baseline", readings.excluded, "s", 13, style.GREY, "none", 4),
-    )
     entries: Entries = []
     look: dict[str, Any]
-    for name, chosen, shape, size, edge, face, layer in marks:
-        if (chosen := chosen & tested).any():
-            look = {"marker": shape, "ms": size, "mec": edge, "mfc": face, "mew": 1.2}
-            (line,) = ax.plot(x[chosen], y[chosen], linestyle="", zorder=layer, label=name, **look)
-            entries.append((line, name))
-    if (untested := ~tested & ~np.isnan(x)).any():
-        look = {"transform": ax.get_xaxis_transform(), "clip_on": False, "label": "Not tested"}
-        (line,) = ax.plot(x[untested], 0 * x[untested], "x", color=style.INK, zorder=6, **look)
-        entries.append((line, "Not tested"))
+    for key, chosen in track.marks.items():
+        if not (chosen := chosen & ~np.isnan(x)).any():
+            continue
+        shape, size, edge, face, layer = _LOOKS[key]
+        look = {"marker": shape, "ms": size, "mec": edge, "mfc": face, "mew": 1.2, "zorder": layer}
+        if key == "untested":  # with no value, it lies on the time axis
+            look |= {"transform": ax.get_xaxis_transform(), "clip_on": False}
+        (line,) = ax.plot(x[chosen], np.nan_to_num(y[chosen]), ls="", label=MARKS[key], **look)
+        entries.append((line, MARKS[key]))
+    for first, last in track.stretches:
+        chosen = first + np.flatnonzero(tested[first : last + 1])
+        look = {"color": style.TREND, "linewidth": 8, "solid_capstyle": "round", "zorder": 2.5}
+        (line,) = ax.plot(x[chosen], y[chosen], label=TREND, **look)
+    if track.stretches:
+        entries.append((line, TREND))
     return entries
 
 
-def _scales(ax: Axes, record: Record, start: float, stop: float, view: View) -> None:
+def _scales(ax: Axes, track: Track, span: Span, view: View) -> None:
     if view.log:
         style.log_axis(ax, "y", view.low, view.high)
     else:
         ax.set_ylim(view.low, view.high)
         ax.ticklabel_format(axis="y", useOffset=False)
-    ax.set_xlim(start, stop)
-    if record.dated:
+    ax.set_xlim(span.start, span.end)
+    if track.clock.dated:
         locator = dates.AutoDateLocator(minticks=3, maxticks=8)
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
         ax.ticklabel_format(axis="x", useOffset=False)
-        if not record.marker.result.cohort.timed:
-            ticks = MaxNLocator(integer=True).tick_values(1, max(len(record.x), 2))
-            ax.set_xticks([tick for tick in ticks if 1 <= tick <= len(record.x)])
+        if not track.clock.unit:
+            last = span.stop - span.margin
+            ticks = MaxNLocator(integer=True).tick_values(1, max(last, 2))
+            ax.set_xticks([tick for tick in ticks if 1 <= tick <= round(last)])

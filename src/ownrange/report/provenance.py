@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -14,7 +15,7 @@ import numpy as np
 
 from ownrange import __version__
 from ownrange.report import wording
-from ownrange.report.record import Marker
+from ownrange.report.record import Protocol
 
 MOST_LISTED_ROWS = 40_000  # over all markers and reasons
 WHY_NOT_TESTED = {
@@ -34,13 +35,16 @@ class Source:
     """Where the readings came from, and how they were read.
 
     `name` and `notes` can quote anyone's data, so a report with pseudonyms prints neither, and a
-    dossier does not print the notes.
+    dossier does not print the notes. `left_out` counts the readings that never reached the
+    screening, by a sentence that says why. `row_name` gives the text for one of `Marker.rows`.
     """
 
     name: str = ""
     sha256: str = ""
     options: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    row_name: Callable[[int], str] = str
 
 
 def checksum(path: str | os.PathLike[str]) -> str:
@@ -64,33 +68,47 @@ def facts(source: Source) -> dict[str, str]:
     }
 
 
-def model(marker: Marker) -> dict[str, str]:
+def model(protocol: Protocol) -> dict[str, str]:
     """The settings as they took effect, and the text of the prior's file."""
-    result = marker.result
-    baseline = "every earlier reading" if result.baseline == "all" else "unflagged earlier readings"
+    baseline = {"all": "every earlier reading", "unflagged": "unflagged earlier readings"}
     settings = (
-        f"Method {result.method}; α = {result.alpha:g}; {wording.SIDES[result.side]}; "
-        f"baseline: {baseline}; times: {result.cohort.time_unit or 'none, so in order of rows'}."
+        f"Method {protocol.method}; α = {protocol.alpha:g}; {wording.SIDES[protocol.side]}; "
+        f"baseline: {baseline[protocol.baseline]}; "
+        f"times: {protocol.clock.unit or 'none, so in order of rows'}."
     )
-    return {"marker": marker.label, "settings": settings, "prior": result.prior.to_toml()}
+    return {"marker": protocol.label, "settings": settings, "prior": protocol.prior.to_toml()}
 
 
-def untested(parts: Sequence[tuple[str, Mapping[str, np.ndarray]]]) -> list[dict[str, Any]]:
-    """The rows that were not tested, by marker and reason, from each marker's result columns."""
-    groups = []
-    for name, columns in parts:
+class Untested:
+    """One marker's untested rows: for each reason, their count and the first of them."""
+
+    def __init__(self, label: str, columns: Mapping[str, np.ndarray]) -> None:
+        self.label = label
+        self.counts: Counter[str] = Counter()
+        self.rows: dict[str, np.ndarray] = {}
+        self.add(columns)
+
+    def add(self, columns: Mapping[str, np.ndarray]) -> None:
         left = np.isnan(columns["p_value"])
         status, rows = columns["status"][left], columns["row"][left]
-        groups += [(name, reason, rows[status == reason]) for reason in sorted(set(status))]
+        for reason in set(status):
+            found = rows[status == reason]
+            self.counts[reason] += len(found)
+            both = np.append(self.rows.get(reason, found[:0]), found)
+            self.rows[reason] = np.sort(both)[:MOST_LISTED_ROWS].copy()
+
+
+def untested(markers: Sequence[Untested], source: Source) -> list[dict[str, Any]]:
+    """The table of rows that were not tested, by marker and reason."""
+    groups = [(marker, reason) for marker in markers for reason in sorted(marker.counts)]
     most = max(MOST_LISTED_ROWS // max(len(groups), 1), 5)
-    return [
-        {
-            "marker": name,
-            "status": reason,
-            "why": WHY_NOT_TESTED.get(reason, ""),
-            "count": len(rows),
-            "rows": (listed := wording.ranges(rows, most)),
-            "cut": listed.endswith("more"),
-        }
-        for name, reason, rows in groups
+    table = []
+    for marker, reason in groups:
+        count, rows = marker.counts[reason], marker.rows[reason]
+        listed = wording.ranges(rows, most, count - len(rows), source.row_name)
+        table.append((marker.label, count, reason, WHY_NOT_TESTED.get(reason, ""), listed))
+    table += [
+        ("", count, "left out", wording.shown(why), "") for why, count in source.left_out.items()
     ]
+    names = ("marker", "count", "status", "why", "rows")
+    return [dict(zip(names, row, strict=True), cut=row[-1].endswith("more")) for row in table]

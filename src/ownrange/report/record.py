@@ -1,29 +1,145 @@
-"""One subject's part of a screening: what a passport chart and its table show."""
+"""A screening with its labels, and one subject's part of it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ownrange import arguments
 from ownrange.cohort.layout import Readings
 from ownrange.cohort.times import TIME_UNITS
 from ownrange.priors.prior import Prior
 from ownrange.report import wording
-from ownrange.screening.parts import Options, screen_part
+from ownrange.screening.prior_files import AnyPrior
 from ownrange.screening.result import Screening
+from ownrange.screening.screen import screen
 
-LOG_FROM = 30  # ratio of the largest reading to the smallest, beyond which a linear axis hides most
+
+@dataclass(frozen=True)
+class Clock:
+    """How a marker's times are counted. `unit` is "dates", a time unit, or empty for no times."""
+
+    unit: str
+
+    @property
+    def dated(self) -> bool:
+        return self.unit == "dates"
+
+    @property
+    def label(self) -> str:
+        return "Date" if self.dated else f"Time ({self.unit})" if self.unit else "Reading number"
+
+    def positions(self, days: np.ndarray) -> np.ndarray:
+        """One subject's times on a chart: days since 1970, or else the caller's own numbers."""
+        if not self.unit:
+            return np.arange(1.0, len(days) + 1)
+        return days / TIME_UNITS.get(self.unit, 1.0)
+
+    def texts(self, positions: np.ndarray) -> list[str]:
+        if not self.dated:
+            return ["" if x != x else f"{x:.12g}" for x in positions.tolist()]
+        moments = np.round(positions * 86400).astype("datetime64[s]")
+        texts = np.datetime_as_string(moments, "m").tolist()
+        return ["" if t == "NaT" else t.removesuffix("T00:00").replace("T", " ") for t in texts]
+
+    def phrase(self, text: str) -> str:
+        """One of `texts` within a sentence, such as "day 30"."""
+        return text if self.dated else f"{self.unit.removesuffix('s') or 'reading'} {text}"
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    """A marker's name, and how all its readings were judged."""
+
+    name: str
+    unit: str
+    clock: Clock
+    prior: AnyPrior
+    alpha: float
+    side: str
+    baseline: str
+    method: str
+
+    @property
+    def label(self) -> str:
+        return wording.with_unit(self.name, self.unit)
+
+    @property
+    def limits_name(self) -> str:
+        name = "Limits" if self.side == "both" else f"{self.side.capitalize()} limit"
+        method = "" if self.method == "bayes" else f" ({self.method})"
+        return f"{name}{method}, α = {self.alpha:g}"
+
+
+@dataclass(eq=False)
+class Record:
+    """One subject's readings of one marker, in order of time.
+
+    It holds copies, so it outlives the screening that it came from.
+    """
+
+    protocol: Protocol
+    subject: str
+    readings: Readings
+    columns: dict[str, np.ndarray]  # the screening's, and `row`
+    prior: Prior
+    stratum: str
+    next_limits: list[tuple[str, float, float]]  # a name, the lower limit and the upper
+    typed: Mapping[int, str]  # as in `Marker`
+    details: dict[str, list[str]]  # the input's columns to show, as text
+
+    @cached_property
+    def tested(self) -> np.ndarray:
+        return ~np.isnan(self.columns["p_value"])
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        return self.protocol.clock.positions(self.readings.time)
+
+    def limits_by(self, method: str) -> np.ndarray:
+        """[2, N]: the lower and upper limits that another method sets for the same readings."""
+        protocol, readings = self.protocol, self.readings
+        times = readings.time if protocol.clock.unit else None
+        if protocol.clock.dated:  # so that readings of one day stay of one day
+            times = np.round(readings.time * 86400e6).astype("datetime64[us]")
+        other = screen(
+            readings.value,
+            times=times,
+            prior=self.prior,
+            alpha=protocol.alpha,
+            side=protocol.side,
+            baseline=protocol.baseline,
+            exclude=readings.excluded,
+            censored=readings.censored,
+            resolution=self.columns["resolution"],
+            method=method,
+            check_scale=False,
+        )
+        return np.stack([other.lower, other.upper])
 
 
 @dataclass(frozen=True, eq=False)
 class Marker:
     """A screening with what a report says about it.
 
-    `name` and `unit` default to the prior's. `rows` holds the number by which the reader knows each
-    of the values screened, such as its line in a file; by default they count from 1. `typed` gives,
-    by row, the text of a cell that had no usable value.
+    Args:
+        result: From `screen`.
+        name: By default the prior's.
+        unit: By default the prior's.
+        rows: The number by which the reader knows each of the values screened, such as its line
+            in a file. By default they count from 1.
+        typed: By row, the text of a cell that had no usable value.
+        details: Further columns to show beside the readings, such as the sample's code. Each has
+            an entry for each value.
+        groups: For each value, the laboratory or other group whose readings as a whole are
+            compared with the prior. By default the year.
+
+    Example:
+        >>> result = own.screen([1.1, 1.3], prior="te-male")
+        >>> Marker(result, details={"Sample": ["A-17", "A-52"]}).label
+        'T/E'
     """
 
     result: Screening
@@ -31,21 +147,38 @@ class Marker:
     unit: str = ""
     rows: np.ndarray | None = None
     typed: Mapping[int, str] = field(default_factory=dict)
+    details: Mapping[str, ArrayLike] = field(default_factory=dict)
+    groups: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.result, Screening):
             raise ValueError(f"give the result of screen(), not a {type(self.result).__name__}")
         size, prior = self.result.p_value.size, self.result.prior
-        rows = np.arange(1, size + 1) if self.rows is None else np.ravel(self.rows)
-        if len(rows) != size:
-            raise ValueError(f"rows has {len(rows)} entries for {size} values: they must match")
-        object.__setattr__(self, "rows", rows)
-        object.__setattr__(self, "name", wording.shown(self.name or prior.marker))
-        object.__setattr__(self, "unit", wording.shown(self.unit or prior.unit))
+
+        def per_value(name: str, given: ArrayLike) -> np.ndarray:
+            if len(column := np.ravel(given)) != size:
+                raise ValueError(f"{name} has {len(column)} entries for {size} values")
+            return column
+
+        checked = {
+            "rows": np.arange(1, size + 1) if self.rows is None else per_value("rows", self.rows),
+            "details": {str(k): per_value(f"details[{k!r}]", v) for k, v in self.details.items()},
+            "groups": None if self.groups is None else per_value("groups", self.groups),
+            "name": wording.shown(self.name or prior.marker),
+            "unit": wording.shown(self.unit or prior.unit),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
 
     @property
     def label(self) -> str:
-        return wording.with_unit(self.name, self.unit)
+        return self.protocol.label
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        result = self.result
+        settings = (result.prior, result.alpha, result.side, result.baseline, result.method)
+        return Protocol(self.name, self.unit, Clock(result.cohort.time_unit), *settings)
 
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
@@ -56,61 +189,43 @@ class Marker:
         """Labels as text, which is how those of different markers are matched."""
         return np.array([str(label) for label in self.result.cohort.labels.tolist()], object)
 
-    def find(self, subject: Any) -> int | None:
+    @cached_property
+    def begin(self) -> np.ndarray:
+        """Where each subject's readings begin in the cohort, and at last where they all end."""
+        cohort = self.result.cohort
+        return np.searchsorted(cohort.readings.subject, np.arange(len(cohort.labels) + 1))
+
+    def find(self, subject: object) -> int | None:
         """A subject's position in `by_subject()`, by their label or its text."""
         labels = self.result.cohort.labels
         numeric = labels.dtype.kind in "iuf" and isinstance(subject, int | float | np.number)
         found = np.flatnonzero(labels == subject if numeric else self.subjects == str(subject))
         return int(found[0]) if found.size else None
 
-
-class View(NamedTuple):
-    """The range of a chart's value axis."""
-
-    low: float
-    high: float
-    log: bool
-
-
-class Record:
-    """The readings of the subject at `position` of a marker's `by_subject()`, in order of time."""
-
-    def __init__(self, marker: Marker, position: int) -> None:
-        result, cohort = marker.result, marker.result.cohort
-        self.marker, self.position = marker, position
-        ends = np.searchsorted(cohort.readings.subject, [position, position + 1])
-        self.readings: Readings = cohort.readings.take(slice(*ends))
-        self.columns = {name: column[self.readings.row] for name, column in marker.columns.items()}
-        self.tested = ~np.isnan(self.columns["p_value"])
-        self.stratum = ""
-        if isinstance(result.prior, Prior):
-            self.prior = result.prior
-        else:
+    def record(self, position: int) -> Record:
+        """The readings of the subject at this position of `by_subject()`."""
+        cohort, prior, stratum = self.result.cohort, self.result.prior, ""
+        readings = cohort.readings.take(np.arange(*self.begin[position : position + 2]))
+        if not isinstance(prior, Prior):
             assert cohort.strata is not None and cohort.stratum is not None
-            stratum = cohort.strata[cohort.stratum[position]]
-            self.prior = result.prior[stratum]
-            self.stratum = wording.shown(f"{result.prior.by or 'stratum'} {stratum}")
+            label = cohort.strata[cohort.stratum[position]]
+            stratum = wording.shown(f"{prior.by or 'stratum'} {label}")
+            prior = prior[label]
+        return Record(
+            self.protocol,
+            self.subjects[position],
+            readings,
+            {name: column[readings.row] for name, column in self.columns.items()},
+            prior,
+            stratum,
+            self._next_limits(position),
+            self.typed,
+            {name: texts(np.asarray(each)[readings.row]) for name, each in self.details.items()},
+        )
 
-    @property
-    def dated(self) -> bool:
-        return self.marker.result.cohort.time_unit == "dates"
-
-    @property
-    def time_label(self) -> str:
-        unit = self.marker.result.cohort.time_unit
-        return "Date" if self.dated else f"Time ({unit})" if unit else "Reading number"
-
-    @cached_property
-    def x(self) -> np.ndarray:
-        """Days since 1970 for dates, or else the caller's own numbers. NaN where unknown."""
-        cohort = self.marker.result.cohort
-        if not cohort.timed:
-            return np.arange(1.0, len(self.tested) + 1)
-        return self.readings.time / TIME_UNITS.get(cohort.time_unit, 1.0)
-
-    def next_limits(self) -> list[tuple[str, float, float]]:
-        """A name and two limits: as screening would set them, and without flags if they differ."""
-        table, i = self.marker.result.by_subject(), self.position
+    def _next_limits(self, i: int) -> list[tuple[str, float, float]]:
+        """As screening would set them, and without flags if those differ."""
+        table = self.result.by_subject()
         usual = float(table.next_lower[i]), float(table.next_upper[i])
         clean = float(table.next_lower_unflagged[i]), float(table.next_upper_unflagged[i])
         found = [("Next reading", *usual)]
@@ -118,40 +233,10 @@ class Record:
             found.append(("Next, without flags", *clean))
         return [entry for entry in found if wording.limits(*entry[1:])]
 
-    def limits_by(self, method: str) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper limits that another method sets for the same readings."""
-        result = self.marker.result
-        options = Options(result.alpha, result.side, result.baseline, method, False)
-        part, columns, _ = screen_part(self.readings, self.prior, options)
-        limits = np.full((2, len(self.tested)), np.nan)
-        limits[:, np.isin(self.readings.row, part.readings.row)] = (
-            columns["lower"],
-            columns["upper"],
-        )
-        return limits[0], limits[1]
 
-    def view(self, others: Any = ()) -> View:
-        """Every reading, and the limits near enough not to squeeze the readings flat.
-
-        The first limits are the population's, and can be a hundred times a subject's own. The last
-        ones are always in view, as are `others`.
-        """
-        values = self.readings.value[self.tested]
-        if not values.size:
-            return View(0.0, 1.0, False)
-        following = [limit for _, *pair in self.next_limits() for limit in pair]
-        limits = np.stack([self.columns["lower"], self.columns["upper"]])[:, self.tested]
-        settled = np.concatenate([limits[:, -1], following, np.ravel(others)])
-        limits = limits.ravel()
-        log = self.prior.positive and 0 < LOG_FROM * values.min() < values.max()
-        if log:
-            values, limits, settled = (np.log(a[a > 0]) for a in (values, limits, settled))
-        core = np.append(values, settled[np.isfinite(settled)])
-        reach = np.ptp(core) * (0.5 if log else 1.5)
-        near = limits[(limits >= core.min() - reach) & (limits <= core.max() + reach)]
-        low, high = np.append(core, near).min(), np.append(core, near).max()
-        margin = 0.08 * (high - low) or 0.1 * abs(high) or 1.0
-        low, high = float(low - margin), float(high + margin)
-        if log:
-            return View(float(np.exp(low)), float(np.exp(high)), True)
-        return View(max(low, -margin) if self.prior.positive else low, high, False)
+def texts(column: np.ndarray) -> list[str]:
+    """A column of any type as the cells of a table."""
+    return [
+        "" if missing else wording.measured(cell) if isinstance(cell, float) else str(cell)
+        for cell, missing in zip(column, arguments.missing(column), strict=True)
+    ]

@@ -1,6 +1,7 @@
-"""A subject's readings as the cells of a table. The report draws its charts from these cells."""
+"""A subject's readings as the cells of a table."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,42 +9,71 @@ from ownrange.report import wording
 from ownrange.report.record import Record
 from ownrange.screening.verdicts import SMALLEST_P
 
-HEADINGS = (
-    "Row",
-    "Time",
-    "Value",
-    "Rounded to",
-    "Earlier readings",
-    "Lower limit",
-    "Upper limit",
-    "p-value",
-    "Sequence p",
-    "Result",
-)
-_UNUSED_LIMIT = {"upper": "Lower limit", "lower": "Upper limit"}
+# Characters. A value's cell needs room for a remark, and a chosen column's for a comment.
+_LONGEST_VALUE, _LONGEST_DETAIL = 60, 300
+_MOST_COLUMNS = 14  # that fit side by side on A4 paper
 
 
-def sheet(record: Record) -> dict[str, Any]:
-    """What the page needs of one subject and marker, as plain lists and text."""
-    following = record.next_limits()
+class Column(NamedTuple):
+    name: str
+    kind: str  # how the page sets it: "number", "time", "value", "result" or "text"
+    cells: list[str]
+
+
+def columns(record: Record, row_name: Callable[[int], str] = str) -> list[Column]:
+    """The same columns for every subject of one marker."""
+    protocol, found = record.protocol, record.columns
+    values = [wording.measured(value) for value in record.readings.value.tolist()]
+
+    def tested(name: str, cells: list[str]) -> Column:
+        kept = [cell if there else "" for cell, there in zip(cells, record.tested, strict=True)]
+        return Column(name, "number", kept)
+
+    def limit(side: str) -> Column:
+        pairs = zip(found[side].tolist(), values, strict=True)
+        cells = [wording.beside(limit, float(value or "nan"), 4) for limit, value in pairs]
+        return tested(f"{side.capitalize()} limit", cells)
+
+    def p_values(name: str, key: str) -> Column:
+        return tested(name, [p_value(p, protocol.alpha) for p in found[key].tolist()])
+
+    steps = [f"{step:g}" if step else "" for step in found["resolution"].tolist()]
+    return [
+        Column("Row", "number", [row_name(row) for row in found["row"].tolist()]),
+        Column(protocol.clock.label, "time", protocol.clock.texts(record.x)),
+        Column(protocol.label, "value", value_cells(record)),
+        tested("Rounded to", steps),
+        tested("Earlier readings", [str(n) for n in found["n_previous"].tolist()]),
+        *(limit(side) for side in ("lower", "upper") if protocol.side in (side, "both")),
+        p_values("p-value", "p_value"),
+        p_values("Sequence p", "sequence_p"),
+        Column("Result", "result", _results(record)),
+        *(
+            Column(
+                wording.shown(name), "text", [wording.shortened(c, _LONGEST_DETAIL) for c in cells]
+            )
+            for name, cells in record.details.items()
+        ),
+    ]
+
+
+def layout(table: list[Column]) -> dict[str, object]:
+    """The columns' names and kinds, and the table's classes."""
     return {
-        "stratum": record.stratum,
-        "rows": _rows(record),
-        "x": [None if x != x else float(f"{x:.12g}") for x in record.x.tolist()],
-        "view": [float(f"{end:.9g}") for end in record.view()],
-        "next": [
-            [name, wording.limits(*pair), *(wording.figure(limit, 5) for limit in pair)]
-            for name, *pair in following
-        ],
+        "columns": [{"name": column.name, "kind": column.kind} for column in table],
+        "look": "readings wide" if len(table) > _MOST_COLUMNS else "readings",
     }
 
 
-def headings(record: Record) -> list[str]:
-    """An empty heading marks a column to leave out."""
-    result = record.marker.result
-    names = {"Time": record.time_label, "Value": record.marker.label}
-    names[_UNUSED_LIMIT.get(result.side, "")] = ""
-    return [names.get(heading, heading) for heading in HEADINGS]
+def rows(table: list[Column]) -> list[tuple[str, ...]]:
+    return list(zip(*(column.cells for column in table), strict=True))
+
+
+def about(record: Record) -> str:
+    """What stands beside the marker's name above its chart."""
+    notes = [f"prior for {record.stratum}"] if record.stratum else []
+    notes += [f"{name}: {wording.limits(*pair)}" for name, *pair in record.next_limits]
+    return " · ".join(notes)
 
 
 def p_value(p: float, alpha: float = np.nan) -> str:
@@ -56,55 +86,28 @@ def evidence(smallest: float, *corrected: float) -> list[str]:
     return [bound + wording.figure(p, 2) for p in (smallest, *corrected)]
 
 
-def _rows(record: Record) -> list[list[str]]:
-    readings, alpha = record.readings, record.marker.result.alpha
-    names = ("row", "resolution", "n_previous", "lower", "upper", "p_value", "sequence_p")
-    columns = [record.columns[name].tolist() for name in names]
+def value_cells(record: Record) -> list[str]:
+    """Each value with its sign of censoring, or else what was typed in its place."""
+    readings = record.readings
     signs = np.array(["", ">", "<"])[readings.censored].tolist()
-    given = zip(_times(record), signs, readings.value.tolist(), _results(record), strict=True)
-    rows = []
-    for (time, sign, value, result), row, step, n, lower, upper, p, sequence in zip(
-        given, *columns, strict=True
-    ):
-        text = wording.measured(value)
-        cell = sign + text if text else wording.shown(record.marker.typed.get(row, "")[:40])
-        cells = [str(row), time, cell, "", "", "", "", "", "", result]
-        if p == p:
-            limits = (wording.beside(limit, float(text), 4) for limit in (lower, upper))
-            cells[3:9] = (
-                f"{step:g}" if step else "",
-                str(n),
-                *limits,
-                p_value(p, alpha),
-                p_value(sequence),
-            )
-        rows.append(cells)
-    return rows
-
-
-def _times(record: Record) -> list[str]:
-    if not record.dated:
-        return ["" if x != x else f"{x:.12g}" for x in record.x.tolist()]
-    moments = np.round(record.x * 86400).astype("datetime64[s]")
-    texts = np.datetime_as_string(moments, "m").tolist()
-    return ["" if t == "NaT" else t.removesuffix("T00:00").replace("T", " ") for t in texts]
+    given = zip(signs, readings.value.tolist(), record.columns["row"].tolist(), strict=True)
+    return [
+        sign + wording.measured(value)
+        if value == value
+        else wording.shortened(record.typed.get(row, ""), _LONGEST_VALUE)
+        for sign, value, row in given
+    ]
 
 
 def _results(record: Record) -> list[str]:
-    """The page reads its chart's marks from these words."""
-    columns, readings = record.columns, record.readings
+    found, readings = record.columns, record.readings
+    high = found["flagged"] & (readings.value > found["upper"])
     verdict = np.select(
-        [
-            columns["flagged"] & (readings.value > columns["upper"]),
-            columns["flagged"],
-            columns["masked"],
-        ],
-        ["Flagged high", "Flagged low", "Masked"],
-        "",
+        [high, found["flagged"], found["masked"]], ["flagged high", "flagged low", "masked"], ""
     )
     results = []
-    for found, status, tested in zip(verdict, columns["status"], record.tested, strict=True):
-        remarks = [str(found), "" if status == "ok" else status]
-        text = ", ".join(filter(None, remarks)) if tested else f"Not tested: {status}"
+    for said, status, tested in zip(verdict, found["status"], record.tested, strict=True):
+        remarks = [str(said), "" if status == "ok" else status]
+        text = ", ".join(filter(None, remarks)) if tested else f"not tested: {status}"
         results.append(text[:1].upper() + text[1:])
     return results

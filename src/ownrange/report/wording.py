@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,6 +19,11 @@ def shown(label: object) -> str:
     return "".join(
         repr(c)[1:-1] if unicodedata.category(c) in hidden and c not in joiners else c for c in text
     )
+
+
+def shortened(text: str, most: int) -> str:
+    """`shown`, and cut with a mark after so many characters."""
+    return shown(text if len(text) <= most else f"{text[:most]}…")
 
 
 def with_unit(name: str, unit: str) -> str:
@@ -58,7 +64,7 @@ def beside(value: float, other: float, digits: int) -> str:
 
 
 def _order(a: float, b: float) -> int:
-    return (a > b) - (a < b)
+    return int(a > b) - int(a < b)
 
 
 def limits(lower: float, upper: float) -> str:
@@ -77,12 +83,14 @@ def one_in(probability: float) -> str:
     return f"1 in {odds:,.0f}" if odds >= 20 else f"1 in {odds:.2g}"
 
 
-def ranges(numbers: np.ndarray, most: int) -> str:
-    """Such as "3, 7–9, 12", cut after `most` items."""
+def ranges(
+    numbers: np.ndarray, most: int, beyond: int = 0, name: Callable[[int], str] = str
+) -> str:
+    """Such as "3, 7–9, 12", cut after `most` items. `beyond` counts further numbers not given."""
     numbers = np.unique(numbers)
     begin = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 2) != 1)
     end = np.append(begin[1:], len(numbers))[:most] - 1
     runs = zip(numbers[begin[:most]].tolist(), numbers[end].tolist(), strict=True)
-    text = ", ".join(str(a) if a == b else f"{a}–{b}" for a, b in runs)
-    left = len(numbers) - 1 - int(end[-1])
+    text = ", ".join(name(a) if a == b else f"{name(a)}–{name(b)}" for a, b in runs)
+    left = len(numbers) - 1 - int(end[-1]) + beyond
     return f"{text} and {left:,} more" if left else text

@@ -38,8 +38,13 @@ def check_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) 
 
 
 @contextmanager
-def atomic_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
-    """Yield a private file to write, which becomes `path` (None: standard output) on success."""
+def atomic_output(
+    path: PathLike | None, inputs: Iterable[PathLike | None] = (), *, private: bool = False
+) -> Iterator[Path]:
+    """Yield a draft to write, which becomes `path` (None: standard output) on success.
+
+    A `private` file is readable by its owner only, whatever the file that it replaces allowed.
+    """
     check_output(path, inputs)
     target = None if path is None or to_stdout(path) else Path(path)
     replaceable = target is not None and (target.is_file() or not target.exists())
@@ -49,15 +54,17 @@ def atomic_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ())
         draft = folder / "incomplete"
         yield draft
         if target is not None and replaceable:
-            _replace(draft, target.resolve())
+            _replace(draft, target.resolve(), private)
         else:
             _pour(draft, target)
 
 
-def _replace(draft: Path, target: Path) -> None:
+def _replace(draft: Path, target: Path, private: bool) -> None:
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
-    if target.exists():
+    if private:
+        draft.chmod(stat.S_IRUSR | stat.S_IWUSR)
+    elif target.exists():
         draft.chmod(stat.S_IMODE(target.stat().st_mode))
     draft.replace(target)
 

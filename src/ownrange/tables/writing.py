@@ -46,7 +46,11 @@ def check_table_output(
 
 
 def write_columns(
-    columns: Mapping[str, Any], path: PathLike | None, inputs: Iterable[PathLike | None] = ()
+    columns: Mapping[str, Any],
+    path: PathLike | None,
+    inputs: Iterable[PathLike | None] = (),
+    *,
+    private: bool = False,
 ) -> None:
     """Write arrays in the format of the file's suffix; None is CSV on standard output."""
     arrays = {f"c{i}": _storable(column) for i, column in enumerate(columns.values())}
@@ -55,7 +59,7 @@ def write_columns(
         for name, (key, array) in zip(distinct_names(columns), arrays.items(), strict=True)
     ]
     with workspace() as space, space.lend(arrays) as rows:
-        write_query(space, outputs, rows, path, inputs)
+        write_query(space, outputs, rows, path, inputs, private=private)
 
 
 def write_query(
@@ -64,10 +68,12 @@ def write_query(
     rows: str,
     path: PathLike | None,
     inputs: Iterable[PathLike | None] = (),
+    *,
+    private: bool = False,
 ) -> None:
     """`rows` is the part of the query that follows FROM."""
     form = output_format(path)
-    with atomic_output(path, inputs) as draft:
+    with atomic_output(path, inputs, private=private) as draft:
         if form == "xlsx":
             _write_workbook(space, outputs, rows, draft, str(path))
             return

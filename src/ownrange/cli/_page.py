@@ -1,0 +1,132 @@
+"""Make the report or a dossier of a file, while its parts go by."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from ownrange.cli._plot import as_label
+from ownrange.report import Marker, Pseudonyms, Source, checksum, dossier, wording
+from ownrange.report.draft import Draft
+from ownrange.report.page import DOSSIER_TITLE, REPORT_TITLE
+from ownrange.report.record import Record
+from ownrange.report.rendering import Heading
+from ownrange.report.worklist import People, Person
+from ownrange.screening.result import Screening
+from ownrange.tables import Readings, ReadingsFile
+from ownrange.tables.names import quoted
+from ownrange.tables.workspace import literal
+
+Part = Sequence[tuple[Readings, Screening]]  # all the markers of some subjects
+
+
+class FilePage:
+    """Rows go by their position in the table. Text is fetched last, for those on the page."""
+
+    def __init__(self, file: ReadingsFile, show: Sequence[str], rename: Pseudonyms | None) -> None:
+        self._file, self._rename = file, rename
+        self._shown = list(dict.fromkeys(file.table.require(name, "--show") for name in show))
+        subject = file.columns.subject
+        if rename and subject and subject in (*self._shown, file.columns.group):
+            raise ValueError(
+                f"the column {quoted(subject)} says who is who, so a page with pseudonyms cannot "
+                "have it: leave it out of --show and --stability-by"
+            )
+        self._person: Person | None = None
+        self.subjects: list[str] = []  # those of the table of pseudonyms
+
+    def gather(
+        self, parts: Iterable[Part], top: int | None, subject: str | None, *, everyone: bool
+    ) -> None:
+        """Keep what the report needs, or the dossier of one `subject`."""
+        self._draft = Draft(top if subject is None else 1)
+        for part in parts:
+            people = People(
+                [Marker(result, r.marker, r.unit, r.index, groups=r.groups) for r, result in part]
+            )
+            self._draft.add(people)
+            if subject is not None:
+                self._look_for(as_label(subject), people)
+            elif everyone:
+                self.subjects += people.subjects.tolist()
+        if subject is not None and self._person is None:
+            raise ValueError(
+                f"{self._file.table.source} has no subject {subject!r}: give --subject-id as the "
+                "file spells it, or a pseudonym together with the --pseudonym-secret that made it"
+            )
+
+    def html(
+        self,
+        title: str | None,
+        options: Mapping[str, str],
+        notes: Sequence[str],
+        compare: Sequence[str],
+    ) -> str:
+        table, person = self._file.table, self._person
+        lines = table.row_numbers()
+        source = Source(
+            table.source,
+            checksum(table.path),
+            options,
+            notes,
+            self._left_out(),
+            lambda position: str(lines[position]),
+        )
+        if person is None:
+            self._fetch_text(self._draft.records())
+            title = REPORT_TITLE if title is None else title
+            return self._draft.html(Heading(title, source, self._rename))
+        self._fetch_text(person.records)
+        title = DOSSIER_TITLE if title is None else title
+        return dossier.html(person, Heading(title, source, self._rename), compare)
+
+    def summary(self) -> list[str]:
+        # A dossier cannot say how everyone fared, which shows whether the prior suits these people.
+        lead = "" if self._person is None else "All subjects, "
+        tallies = {label: overview.tally for label, overview in self._draft.overviews.items()}
+        return [
+            f"{lead}{label}: tested {tally.tests:,} of {tally.readings:,} readings. Flags: "
+            f"{tally.flags:,} found, {wording.expected(tally.expected)} expected by chance."
+            for label, tally in tallies.items()
+        ]
+
+    def _look_for(self, wanted: str, people: People) -> None:
+        """The subject with this identifier, or else with this pseudonym."""
+        found = [subject for subject in people.subjects if subject == wanted]
+        if not found and self._rename and self._person is None:
+            found = [each for each in people.subjects if self._rename(each) == wanted.upper()]
+        if found:
+            self._person, self.subjects = people.find(found[0]), found[:1]
+
+    def _fetch_text(self, records: Sequence[Record]) -> None:
+        """The chosen columns, and what was typed where there is no usable value."""
+        table = self._file.table
+        value_columns = {wording.shown(m.name): m.column for m in self._file.markers}
+        columns = list(dict.fromkeys([*value_columns.values(), *self._shown]))
+        positions = np.unique(np.concatenate([record.columns["row"] for record in records]))
+        cells = ", ".join(f"coalesce({table.text_sql(name)}, '')" for name in columns)
+        with table.space.lend({"position": positions}) as wanted:
+            query = f"SELECT {cells} FROM cells WHERE rowid IN (FROM {wanted}) ORDER BY rowid"
+            text = dict(zip(columns, zip(*table.space.rows(query), strict=True), strict=True))
+        for record in records:
+            rows = record.columns["row"].tolist()
+            places = np.searchsorted(positions, rows)
+            typed = text[value_columns.get(record.protocol.name, columns[0])]
+            held = np.flatnonzero(record.columns["status"] != "missing")
+            record.typed = {rows[i]: typed[places[i]] for i in held if not record.tested[i]}
+            record.details = {name: [text[name][i] for i in places] for name in self._shown}
+
+    def _left_out(self) -> dict[str, int]:
+        """The readings that the options kept from screening; for a dossier, only its subject's."""
+        file, table = self._file, self._file.table
+        whose = "true"
+        if self._person is not None and file.columns.subject:
+            whose = f"{table.label_sql(file.columns.subject)} = {literal(self._person.subject)}"
+        screened = {marker.column for marker in file.markers}
+        conditions = {"The options leave these rows out, as --only does.": f"NOT {file.rows_sql}"}
+        for column in file.columns.values or ():
+            if column not in screened:
+                why = f"--only leaves out the column {quoted(column)}."
+                conditions[why] = f"{table.present_sql(column)} IS NOT NULL"
+        counted = ", ".join(f"count(*) FILTER ({sql})" for sql in conditions.values())
+        counts = table.space.row(f"SELECT {counted} FROM cells WHERE {whose}")
+        return {why: count for why, count in zip(conditions, counts, strict=True) if count}

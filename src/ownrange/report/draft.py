@@ -1,0 +1,182 @@
+"""The review report, gathered part by part, and the data that its script draws from."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+from markupsafe import Markup
+
+from ownrange import arguments
+from ownrange.report import findings, sheets
+from ownrange.report.overview import COUNT_COLUMNS, GROUP_COLUMNS, Chance, Overview
+from ownrange.report.record import Record
+from ownrange.report.rendering import Heading, as_json, asset, template
+from ownrange.report.track import MARKS, TREND, Span, Track, View, spans
+from ownrange.report.worklist import People, Person, Worklist
+
+LARGEST_PAGE = 9_500_000  # bytes, so that a report can be sent by mail and opens at once
+MOST_LISTED = 20_000
+_ROW_BYTES = 70  # the least that a reading adds to the page
+_LIST_SHARE = 0.7  # of the page, the most that the bare worklist may take from the charts
+_SCRIPTS = ("dom.js", "chart.js", "search.js", "worklist.js", "report.js")
+_EVIDENCE = ("Smallest p", "Overall p", "q-value")
+
+
+class Draft:
+    """Takes a cohort in parts that share no subject, and keeps only what can reach the page."""
+
+    def __init__(self, top: int | None = None) -> None:
+        most = MOST_LISTED if top is None else arguments.count(top, "top")
+        self.worklist = Worklist(most, LARGEST_PAGE // _ROW_BYTES)
+        self.overviews: dict[str, Overview] = {}
+
+    def add(self, part: People) -> None:
+        for marker in part.markers:
+            if marker.label in self.overviews:
+                self.overviews[marker.label].add(marker)
+            else:
+                self.overviews[marker.label] = Overview(marker)
+        self.worklist.add(part)
+
+    def records(self) -> list[Record]:
+        """Those that may be charted."""
+        return [record for person in self.worklist.people for record in person.records]
+
+    def html(self, heading: Heading) -> str:
+        worklist, overviews = self.worklist, list(self.overviews.values())
+        script = "\n".join(map(asset, _SCRIPTS))
+        facts = heading.facts([o.protocol for o in overviews], [o.untested for o in overviews]) | {
+            "script": Markup(script),
+            "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            "total": Chance.of([overview.tally for overview in overviews]),
+            "count_columns": COUNT_COLUMNS,
+            "counts": [overview.counts() for overview in overviews],
+            "worklist": worklist,
+            "discoveries": worklist.discoveries(),
+            "grouped": any(overview.grouped for overview in overviews),
+            "group_columns": GROUP_COLUMNS,
+            "groups": [row for overview in overviews for row in overview.groups()],
+            "shifted": sum(overview.shifted() for overview in overviews),
+        }
+        data = _Data(self.records(), heading, worklist.q_values())
+
+        def render(entries: list[Markup], charted: int) -> str:
+            return template("report.html").render(
+                facts,
+                settings=as_json(data.settings(worklist.subjects - len(entries))),
+                entries=Markup("[{}]").format(Markup(",\n").join(entries)),
+                listed=len(entries),
+                charted=charted,
+            )
+
+        # The page's own words change a little with the counts.
+        room = LARGEST_PAGE - len(render([], 0).encode()) - 500
+        return render(*data.entries(worklist.people, room))
+
+
+class _Data:
+    """The JSON of a page. Tables' cells are text, and all that the script computes with is not."""
+
+    def __init__(self, records: Sequence[Record], heading: Heading, q: np.ndarray) -> None:
+        self._heading, self._q = heading, q
+        examples = {record.protocol.label: record for record in records}
+        self._kinds = {label: number for number, label in enumerate(examples)}
+        self._sheets = [_kind_of_sheet(record) for record in examples.values()]
+
+    def settings(self, omitted: int) -> dict[str, object]:
+        return {
+            "sheets": self._sheets,
+            "marks": [{"key": key, "name": name} for key, name in MARKS.items()],
+            "trend": TREND,
+            "evidence": _EVIDENCE,
+            "omitted": omitted,
+        }
+
+    def entries(self, people: Sequence[Person], room: int) -> tuple[list[Markup], int]:
+        """As many as fit, and how many are charted. Listing a finding comes before any chart."""
+        entries: list[Markup] = []
+        used = 0
+        for person in people:
+            entry = self._entry(person, charted=False)
+            if not person.open or (entries and used + len(entry) > _LIST_SHARE * room):
+                break
+            entries.append(entry)
+            used += len(entry) + 2
+        charted = 0
+        for rank, person in enumerate(people):
+            entry = self._entry(person, charted=True)
+            used += len(entry) - (len(entries[rank]) if rank < len(entries) else -2)
+            if not person.records or (charted and used > room):
+                break
+            entries[rank : rank + 1] = [entry]
+            charted += 1
+        return entries, charted
+
+    def _entry(self, person: Person, *, charted: bool) -> Markup:
+        p = (person.min_p, person.overall_p, self._q[person.position])
+        records = [self._heading.safe(record) for record in person.records if charted]
+        tracks = [Track.of(record) for record in records]
+        span = spans(tracks)
+        shown = ("state", "what", "detail", "decision")
+        entry = {
+            "name": self._heading.name(person.subject),
+            "why": findings.why(person.found),
+            **{name: getattr(person, name) for name in ("open", "tests", "flags", "masked")},
+            "p": _numbers(np.array(p), 4),
+            "evidence": sheets.evidence(*p),
+            "findings": [[getattr(found, name) for name in shown] for found in person.found],
+            "sheets": [
+                {
+                    "kind": self._kinds[record.protocol.label],
+                    "about": sheets.about(record) + " · log scale" * (view := track.view()).log,
+                    "rows": sheets.rows(sheets.columns(record, self._heading.source.row_name)),
+                    "track": _track(track, span[track.clock], view),
+                }
+                for record, track in zip(records, tracks, strict=True)
+            ],
+        }
+        return as_json(entry)
+
+
+def _kind_of_sheet(record: Record) -> dict[str, object]:
+    protocol = record.protocol
+    return {
+        "label": protocol.label,
+        "time": protocol.clock.label,
+        "dated": protocol.clock.dated,
+        "timed": bool(protocol.clock.unit),
+        "limits": protocol.limits_name,
+        "since": None,
+        **sheets.layout(sheets.columns(record)),
+    }
+
+
+def _track(track: Track, span: Span, view: View) -> dict[str, object]:
+    height = _digits(view.low, view.high)
+    width = _digits(span.start, span.end) + 1
+    bits = [track.marks[key] << bit for bit, key in enumerate(MARKS) if key in track.marks]
+    return {
+        "x": _numbers(track.x, width),
+        "value": _numbers(track.value, height),
+        "lower": _numbers(track.limits[0], height),
+        "upper": _numbers(track.limits[1], height),
+        "marks": np.sum(bits, axis=0).tolist(),
+        "stretches": track.stretches,
+        "next": [[name, *_numbers(np.array(pair), height)] for name, *pair in track.next_limits],
+        "span": _numbers(np.array(span), width),
+        "view": [*_numbers(np.array(view[:2]), height), view.log],
+    }
+
+
+def _digits(low: float, high: float) -> int:
+    """Enough significant digits to place a point within a thousandth of this range."""
+    return 4 + max(round(np.log10(max(abs(low), abs(high)) / (high - low))), 0)
+
+
+def _numbers(values: np.ndarray, digits: int) -> list[float | None]:
+    """Rounded, and without a needless ".0". JSON has no infinity or NaN."""
+    rounded = (float(f"{value:.{digits}g}") for value in values.tolist())
+    return [
+        int(x) if x.is_integer() and abs(x) < 1e15 else x if x - x == 0 else None for x in rounded
+    ]

@@ -1,0 +1,77 @@
+"""Fill the templates. A page is one HTML file that loads nothing else."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup
+
+from ownrange.report import provenance, wording
+from ownrange.report.provenance import Source, Untested
+from ownrange.report.record import Protocol, Record
+
+Rename = Callable[[str], str] | None
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What the report and the dossier both say about themselves."""
+
+    title: str
+    source: Source = field(default_factory=Source)
+    pseudonyms: Rename = None
+
+    def name(self, subject: str) -> str:
+        return wording.shown((self.pseudonyms or str)(subject))
+
+    def safe(self, record: Record) -> Record:
+        """Free text can hold a name, so it does not go with a pseudonym."""
+        return replace(record, typed={}) if self.pseudonyms else record
+
+    def facts(
+        self, protocols: Sequence[Protocol], untested: Sequence[Untested]
+    ) -> dict[str, object]:
+        source = replace(self.source, name="withheld", notes=()) if self.pseudonyms else self.source
+        return {
+            "title": wording.shown(self.title),
+            "style": Markup(asset("report.css")),
+            "pseudonymous": bool(self.pseudonyms),
+            "alphas": sorted({protocol.alpha for protocol in protocols}),
+            "other_methods": sorted({protocol.method for protocol in protocols} - {"bayes"}),
+            "unflagged": any(protocol.baseline != "all" for protocol in protocols),
+            "facts": provenance.facts(source),
+            "source": source,
+            "models": [provenance.model(protocol) for protocol in protocols],
+            "untested": provenance.untested(untested, source),
+        }
+
+
+def as_json(value: object) -> Markup:
+    """ASCII that cannot end the script element that holds it."""
+    return Markup(json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"))
+
+
+def asset(name: str) -> str:
+    return (resources.files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+@cache
+def template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        commas="{:,}".format,
+        counted=wording.counted,
+        expected=wording.expected,
+        one_in=wording.one_in,
+        shown=wording.shown,
+    )
+    return environment.get_template(name)

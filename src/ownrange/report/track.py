@@ -1,0 +1,132 @@
+"""The numbers behind a chart. Matplotlib and the report's script both draw from these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ownrange.report.record import Clock, Record
+
+LOG_FROM = 30  # ratio of the largest reading to the smallest, beyond which a linear axis hides most
+_NEXT_SHARE = 0.09  # of the time axis, added at the right for the next limits
+
+# A reading's own mark says what was measured, and a larger one around it the verdict.
+MARKS = {
+    "reading": "Reading",
+    "same-day": "Later the same day",
+    "below": "Censored: below this value",
+    "above": "Censored: above this value",
+    "flagged": "Flagged",
+    "masked": "Masked by an earlier flag",
+    "excluded": "Excluded from the baseline",
+    "untested": "Not tested",
+}
+TREND = "Trend: a lasting move"
+
+
+class View(NamedTuple):
+    """The range of a chart's value axis."""
+
+    low: float
+    high: float
+    log: bool
+
+
+class Span(NamedTuple):
+    """The range of a time axis. Readings lie between `start` and `stop`, and next limits after."""
+
+    start: float
+    stop: float
+    end: float
+    margin: float  # by which a reading's limits reach beyond the first and last reading
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One subject's values over time, with the limits that each was judged against."""
+
+    label: str
+    clock: Clock
+    limits_name: str
+    x: np.ndarray  # NaN where the time is unknown
+    value: np.ndarray  # NaN where not tested
+    limits: np.ndarray  # [2, N], lower and upper
+    marks: dict[str, np.ndarray]  # which readings have each of MARKS
+    stretches: list[tuple[int, int]]  # the first and last reading of each trend
+    next_limits: list[tuple[str, float, float]]
+    positive: bool
+
+    @classmethod
+    def of(cls, record: Record) -> "Track":
+        readings, columns, tested = record.readings, record.columns, record.tested
+        same_day = columns["status"] == "same day"
+        marks = {
+            "reading": (readings.censored == 0) & ~same_day,
+            "same-day": same_day,
+            "below": readings.censored < 0,
+            "above": readings.censored > 0,
+            "flagged": columns["flagged"],
+            "masked": columns["masked"],
+            "excluded": readings.excluded,
+        }
+        return cls(
+            record.protocol.label,
+            record.protocol.clock,
+            record.protocol.limits_name,
+            record.x,
+            np.where(tested, readings.value, np.nan),
+            np.stack([columns["lower"], columns["upper"]]),
+            {key: chosen & tested for key, chosen in marks.items()} | {"untested": ~tested},
+            [],
+            record.next_limits,
+            record.prior.positive,
+        )
+
+    @property
+    def tested(self) -> np.ndarray:
+        return ~np.isnan(self.value)
+
+    def view(self, others: ArrayLike = ()) -> View:
+        """Every reading, and the limits near enough not to squeeze the readings flat.
+
+        The first limits are the population's, and can be a hundred times a subject's own. The last
+        ones are always in view, as are `others`.
+        """
+        values, limits = self.value[self.tested], self.limits[:, self.tested]
+        if not values.size:
+            return View(0.0, 1.0, False)
+        following = [limit for _, *pair in self.next_limits for limit in pair]
+        settled = np.concatenate([limits[:, -1], following, np.ravel(others)])
+        limits = limits.ravel()
+        log = bool(self.positive and 0 < LOG_FROM * values.min() < values.max())
+        if log:
+            values, limits, settled = (np.log(a[a > 0]) for a in (values, limits, settled))
+        core = np.append(values, settled[np.isfinite(settled)])
+        reach = np.ptp(core) * (0.5 if log else 1.5)
+        near = limits[(limits >= core.min() - reach) & (limits <= core.max() + reach)]
+        low, high = np.append(core, near).min(), np.append(core, near).max()
+        margin = 0.08 * (high - low) or 0.1 * abs(high) or 1.0
+        low, high = float(low - margin), float(high + margin)
+        if log:
+            return View(float(np.exp(low)), float(np.exp(high)), True)
+        return View(max(low, -margin) if self.positive else low, high, False)
+
+
+def spans(tracks: Sequence[Track]) -> dict[Clock, Span]:
+    """One time axis for all the tracks that count time alike, so that a date has one place."""
+    clocks = dict.fromkeys(track.clock for track in tracks)
+    return {clock: _span([track for track in tracks if track.clock == clock]) for clock in clocks}
+
+
+def _span(tracks: Sequence[Track]) -> Span:
+    x = np.concatenate([track.x for track in tracks])
+    x = np.unique(x[~np.isnan(x)])
+    if not x.size:
+        return Span(0.0, 1.0, 1.0, 0.5)
+    # Half the usual gap, but enough to keep the first and last marks clear of the ends.
+    margin = float(np.ptp(x)) / min(2 * len(x), 50) or 1.0
+    start, stop = float(x[0]) - margin, float(x[-1]) + margin
+    ahead = _NEXT_SHARE * (stop - start) * any(track.next_limits for track in tracks)
+    return Span(start, stop, stop + ahead, margin)
