@@ -58,7 +58,8 @@ def test_the_demo_ranks_doped_athletes_first(cli):
     assert run.out.startswith("SIMULATED")
     assert re.search(r"Flags: \d+ found, 3.0 expected by chance", run.out)
     listed = [line.split() for line in run.out.splitlines() if line.startswith("sim-")]
-    p_values = [float(row[4]) for row in listed]
+    p_values = [float(row[-5]) for row in listed]
     assert p_values == sorted(p_values)
-    assert [row[-1] for row in listed[:4]] == ["doped"] * 4
-    assert all(float(row[2]) > float(row[3]) for row in listed)
+    assert "clean" not in [row[-1] for row in listed[:4]]
+    by_trend = [row for row in listed if row[-1] == "micro-dosed" and row[-3] == "0"]
+    assert by_trend and all(row[1:3] == ["rise", "over"] for row in by_trend)

@@ -7,9 +7,9 @@ import typer
 from ownrange.cli import _plot
 from ownrange.cli._terminal import progress
 
-# Short series need one quadrature rule fewer, so a first run has less to compile.
-ATHLETES, READINGS, DOPED, FACTOR = 300, 10, 6, 4.0
-CLEAN_BEFORE = 6  # readings
+ATHLETES, READINGS, CLEAN_BEFORE = 300, 10, 5
+# Of each kind. About four in ten such micro-dosers are found by their trend and by no flag.
+DOPED, STEP, RAMP = 6, 4.0, 2.0
 
 
 def command(
@@ -17,49 +17,64 @@ def command(
     plot: _plot.File = None,
 ) -> None:
     """Screen a simulated cohort with a few doped athletes, and print a ranked worklist."""
+    import numpy as np
+
     from ownrange.results import text_table
     from ownrange.screening.doping import Doping
     from ownrange.screening.screen import screen
     from ownrange.screening.simulation import simulate
 
     figure = _plot.Plot.to(plot)
-    doping = Doping("step", FACTOR, DOPED / ATHLETES, onset=CLEAN_BEFORE)
-    cohort = simulate("te-male", ATHLETES, READINGS, seed, doping=doping)
+    half = ATHLETES // 2
+    kinds = {"doped": ("step", STEP), "micro-dosed": ("ramp", RAMP)}
+    halves = [
+        simulate("te-male", half, READINGS, seed + i, doping=doping)
+        for i, doping in enumerate(
+            Doping(*how, DOPED / half, onset=CLEAN_BEFORE) for how in kinds.values()
+        )
+    ]
+    values = np.concatenate([cohort.values for cohort in halves])
+    truth = np.concatenate(
+        [np.where(cohort.doped, kind, "clean") for kind, cohort in zip(kinds, halves, strict=True)]
+    )
     print(
         f"SIMULATED DATA: urinary T/E of {ATHLETES} athletes, {READINGS} samples each, drawn from "
-        f"the prior te-male.\n{DOPED} of them dope: after {CLEAN_BEFORE} clean samples their T/E "
-        f"is {FACTOR:g} times as high. The screening is not told who.\n",
+        f"the prior te-male.\nAfter {CLEAN_BEFORE} clean samples, {DOPED} of them dope: their T/E "
+        f"is {STEP:g} times as high. Another {DOPED} micro-dose:\ntheirs creeps up to {RAMP:g} "
+        "times. The screening is not told who.\n",
         flush=True,
     )
-    with progress("Screening", cohort.values.size) as advance:
-        result = screen(cohort.values, prior="te-male", progress=advance)
-        athletes = result.by_subject()
+    with progress("Screening", values.size) as advance:
+        result = screen(values, prior="te-male", progress=advance)
+        athletes = result.by_subject(next_limits=False)
 
     order = athletes.ranking()
-    order = order[athletes.flags[order] > 0]
+    order = order[athletes.listed()[order]]
     names = {int(i): f"sim-{i + 1:03}" for i in order}
-    strongest = result.p_value[order].argmin(axis=1)
     worklist = {
         "athlete": list(names.values()),
-        "sample": strongest + 1,
-        "T/E": [f"{x:.2f}" for x in cohort.values[order, strongest]],
-        "own_limit": [f"{x:.2f}" for x in result.upper[order, strongest]],
-        "p_value": [f"{p:.1e}" for p in athletes.min_p[order]],
+        "reason": athletes.reason[order],
+        "overall_p": [f"{p:.1e}" for p in athletes.overall_p[order]],
         "q_value": [f"{q:.2g}" for q in athletes.q_value[order]],
         "flags": athletes.flags[order],
-        "masked": athletes.masked[order],
-        "truth": ["doped" if doped else "clean" for doped in cohort.doped[order]],
+        "trends": athletes.trends[order],
+        "truth": truth[order],
     }
-    caught = int(cohort.doped[order].sum())
-    over = (cohort.values > 4).any(axis=1)
+    ways = {
+        "fixed limit of 4": (values > 4).any(axis=1),
+        "own limits": athletes.flags > 0,
+        "own limits and trends": athletes.listed(),
+    }
+    found: dict[str, list[str] | list[int]] = {"athletes found by": list(ways)}
+    for kind in (*kinds, "clean"):
+        its = truth == kind
+        found[f"of {its.sum()} {kind}"] = [int(listed[its].sum()) for listed in ways.values()]
     print(
         f"{result.summary()}\n\nWorklist, strongest evidence first:\n"
-        f"{text_table(worklist, len(order))}\n\n"
-        f"Own ranges flag {caught} of the {DOPED} doped athletes and {len(order) - caught} of the "
-        f"clean. A fixed limit of 4 would flag {(over & cohort.doped).sum()} and "
-        f"{(over & ~cohort.doped).sum()}.\n"
-        "A flag is a reason to look closer, and no proof.\n\n"
+        f"{text_table(worklist, len(order))}\n\n{text_table(found)}\n\n"
+        "A finding is a reason to look closer, and no proof.\n\n"
         "Next: ownrange screen FILE --prior te-male -o results.csv"
     )
     if figure:
-        figure.demo(result, dict(list(names.items())[:1]))
+        by_trend = order[(athletes.flags[order] == 0) & (truth[order] == "micro-dosed")]
+        figure.demo(result, {int(i): names[i] for i in (*order[:1], *by_trend[:1])})

@@ -83,7 +83,7 @@ class Record:
     protocol: Protocol
     subject: str
     readings: Readings
-    columns: dict[str, np.ndarray]  # the screening's, and `row`
+    columns: dict[str, np.ndarray]  # the screening's, `row`, and `trend_onset` as a position here
     prior: Prior
     stratum: str
     next_limits: list[tuple[str, float, float]]  # a name, the lower limit and the upper
@@ -97,6 +97,11 @@ class Record:
     @cached_property
     def x(self) -> np.ndarray:
         return self.protocol.clock.positions(self.readings.time)
+
+    @cached_property
+    def trending(self) -> np.ndarray:
+        """The readings at which a trend ends. A first reading's trend is that reading again."""
+        return (self.columns["trend_p"] < self.protocol.alpha) & (self.columns["n_previous"] > 0)
 
     def limits_by(self, method: str) -> np.ndarray:
         """[2, N]: the lower and upper limits that another method sets for the same readings."""
@@ -195,6 +200,14 @@ class Marker:
         cohort = self.result.cohort
         return np.searchsorted(cohort.readings.subject, np.arange(len(cohort.labels) + 1))
 
+    @cached_property
+    def _sorted(self) -> np.ndarray:
+        """Where each of the caller's values lies among the cohort's readings."""
+        row = self.result.cohort.readings.row
+        place = np.empty_like(row)
+        place[row] = np.arange(len(row))
+        return place
+
     def find(self, subject: object) -> int | None:
         """A subject's position in `by_subject()`, by their label or its text."""
         labels = self.result.cohort.labels
@@ -211,11 +224,14 @@ class Marker:
             label = cohort.strata[cohort.stratum[position]]
             stratum = wording.shown(f"{prior.by or 'stratum'} {label}")
             prior = prior[label]
+        columns = {name: column[readings.row] for name, column in self.columns.items()}
+        onset = self.result.trend_onset.ravel()[readings.row]
+        columns["trend_onset"] = np.where(onset < 0, -1, self._sorted[onset] - self.begin[position])
         return Record(
             self.protocol,
             self.subjects[position],
             readings,
-            {name: column[readings.row] for name, column in self.columns.items()},
+            columns,
             prior,
             stratum,
             self._next_limits(position),

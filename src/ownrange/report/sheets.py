@@ -46,6 +46,7 @@ def columns(record: Record, row_name: Callable[[int], str] = str) -> list[Column
         tested("Earlier readings", [str(n) for n in found["n_previous"].tolist()]),
         *(limit(side) for side in ("lower", "upper") if protocol.side in (side, "both")),
         p_values("p-value", "p_value"),
+        p_values("Trend p", "trend_p"),
         p_values("Sequence p", "sequence_p"),
         Column("Result", "result", _results(record)),
         *(
@@ -105,9 +106,11 @@ def _results(record: Record) -> list[str]:
     verdict = np.select(
         [high, found["flagged"], found["masked"]], ["flagged high", "flagged low", "masked"], ""
     )
+    moves = np.array(["", "rising trend", "falling trend"])
+    trend = moves[found["trend_direction"] * record.trending]
     results = []
-    for said, status, tested in zip(verdict, found["status"], record.tested, strict=True):
-        remarks = [str(said), "" if status == "ok" else status]
+    for *said, status, tested in zip(verdict, trend, found["status"], record.tested, strict=True):
+        remarks = [*map(str, said), "" if status == "ok" else status]
         text = ", ".join(filter(None, remarks)) if tested else f"not tested: {status}"
         results.append(text[:1].upper() + text[1:])
     return results

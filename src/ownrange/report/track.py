@@ -79,7 +79,7 @@ class Track:
             np.where(tested, readings.value, np.nan),
             np.stack([columns["lower"], columns["upper"]]),
             {key: chosen & tested for key, chosen in marks.items()} | {"untested": ~tested},
-            [],
+            stretches(record.trending, columns["trend_onset"]),
             record.next_limits,
             record.prior.positive,
         )
@@ -112,6 +112,18 @@ class Track:
         if log:
             return View(float(np.exp(low)), float(np.exp(high)), True)
         return View(max(low, -margin) if self.positive else low, high, False)
+
+
+def stretches(trending: np.ndarray, onset: np.ndarray) -> list[tuple[int, int]]:
+    """The first and last reading of each trend, with those that overlap joined."""
+    joined: list[tuple[int, int]] = []
+    ends = np.flatnonzero(trending)
+    for first, last in sorted(zip(onset[ends].tolist(), ends.tolist(), strict=True)):
+        if joined and first <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(last, joined[-1][1])
+        else:
+            joined.append((first, last))
+    return [(first, last) for first, last in joined if first < last]
 
 
 def spans(tracks: Sequence[Track]) -> dict[Clock, Span]:
