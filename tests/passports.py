@@ -1,6 +1,8 @@
 """Made-up T/E series for the tests of the charts and the report."""
 
 import csv
+import json
+import re
 
 import numpy as np
 
@@ -24,3 +26,14 @@ def write_series(path, series=SERIES):
                 day = np.datetime64("2021-03-01") + 40 * i
                 writer.writerow([subject, day, value, "yes" if i == 3 else "no"])
     return path
+
+
+def entries(html):
+    """The subjects of a report, as its script gets them."""
+    return json.loads(re.search(r'id="entries">(.*?)</script>', html, re.DOTALL)[1])
+
+
+def text(html):
+    """A page's words, without what its script would add."""
+    body = html.partition("<body>")[2].partition("<script")[0]
+    return " ".join(re.sub(r"<[^>]*>", "", body).split())

@@ -3,10 +3,12 @@ import hashlib
 import html
 import io
 import re
+import stat
 import sys
 
+import numpy as np
 import pytest
-from passports import MATHS, SCRIPT, SERIES, write_series
+from passports import MATHS, SCRIPT, SERIES, entries, write_series
 from typer.main import get_command
 
 import ownrange as own
@@ -109,3 +111,54 @@ def test_bad_options_write_nothing(cli, file, monkeypatch, options, cause):
     done = cli("report", file, "--prior", "te-male", "-o", "report.html", *options)
     assert (done.status, done.out) == (2, "") and cause in done.err
     assert list(file.parent.iterdir()) == [file] and file.read_bytes() == before
+
+
+@pytest.fixture
+def labs(tmp_path):
+    """Forty people, each sampled twice at two laboratories, of which one reads high."""
+    prior = own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5, marker="Hb")
+    prior.save(tmp_path / "hb.toml")
+    values = own.simulate(prior, 40, 4, seed=0) + np.array([0, 0, 0.9, 0.9])
+    rows = [
+        f"p{i},2024-0{k + 1}-15,{value:.3f},<i>S{i}-{k},{'AABB'[k]}-lab,secret{i}"
+        for (i, k), value in np.ndenumerate(values)
+    ]
+    (tmp_path / "labs.csv").write_text(
+        "\n".join(["subject,date,Hb,Sample,Lab,Doctor", *rows[::-1]])
+    )
+    return "report", tmp_path / "labs.csv", "--prior", tmp_path / "hb.toml"
+
+
+def test_chosen_columns_stand_beside_their_readings_and_no_others_appear(cli, labs):
+    made = cli(*labs, "--show", "sample").out
+    (sheet,) = next(entry for entry in entries(made) if entry["name"] == "p7")["sheets"]
+    assert [(row[1], row[-1]) for row in sheet["rows"]] == [
+        (f"2024-0{k + 1}-15", f"<i>S7-{k}") for k in range(4)
+    ]
+    dossier = cli(*labs, "--show", "Sample", "--subject-id", "p7").out
+    assert re.findall("&lt;i&gt;(S[-0-9]+)", dossier) == [f"S7-{k}" for k in range(4)]
+    assert not re.search(r"secret\d|A-lab|<i>", made + dossier)
+    assert "S7-0" not in cli(*labs).out
+
+
+def test_stability_by_names_the_laboratory(cli, labs):
+    verdicts = re.findall(
+        r">(\w-lab)<.*>([a-z ]+)</td></tr>", cli(*labs, "--stability-by", "Lab").out
+    )
+    assert verdicts == [("B-lab", "reads high"), ("A-lab", "as fitted")]
+
+
+@pytest.mark.parametrize("option", ["--show", "--stability-by"])
+def test_the_subject_column_cannot_undo_pseudonyms(cli, labs, option):
+    done = cli(*labs, "--pseudonyms", option, "Subject")
+    assert done.status == 2 and "who is who" in done.err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such permissions")
+@pytest.mark.parametrize("name", ["who.csv", "who.xlsx"])
+def test_the_pseudonym_table_is_readable_by_its_owner_only(cli, labs, tmp_path, name):
+    table = tmp_path / name
+    for _ in ("new", "over one that all could read"):
+        assert cli(*labs, "--pseudonym-table", table).status == 0
+        assert stat.S_IMODE(table.stat().st_mode) == 0o600
+        table.chmod(0o644)

@@ -1,10 +1,10 @@
 import hashlib
-import json
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from passports import entries, text
 from scipy.stats import binom
 
 import ownrange as own
@@ -12,14 +12,6 @@ from ownrange import report
 from ownrange.report import draft, overview, wording
 
 NORMAL = own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5, marker="Hb", unit="g/dL")
-
-
-def entries(html):
-    return json.loads(re.search(r'id="entries">(.*?)</script>', html, re.DOTALL)[1])
-
-
-def text(html):
-    return " ".join(re.sub(r"<[^>]*>", "", html.partition("<script")[0]).split())
 
 
 @pytest.fixture(scope="module")
