@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ownrange.pipeline import screening
+from ownrange.pipeline import jobs
 
 
 @pytest.fixture
@@ -18,8 +18,8 @@ def readings(tmp_path):
 )
 def test_an_error_inside_a_library_is_not_blamed_on_the_input(cli, readings, monkeypatch, fault):
     # The fault runs as if it were one of the package's own functions.
-    inside = type(fault)(fault.__code__, {**vars(screening), "np": np})
-    monkeypatch.setattr(screening, "screen", lambda *_, **__: inside())
+    inside = type(fault)(fault.__code__, {**vars(jobs), "np": np})
+    monkeypatch.setattr(jobs, "screen", lambda *_, **__: inside())
     with pytest.raises(ValueError) as caught:
         cli("screen", readings, "--prior", "te-male")
     assert "a fault in ownrange" in caught.value.__notes__[-1]

@@ -81,7 +81,7 @@ def test_the_output_is_the_input_with_the_librarys_result(run, cohort):
     given = numbers(done.rows, "value"), column(done.rows, "subject"), numbers(done.rows, "day")
     expected = own.screen(*given, prior="te-male", alpha=0.01, side="both")
     for name in ("n_previous", "lower", "upper", "p_value", "sequence_p"):
-        np.testing.assert_array_equal(numbers(done.rows, name), getattr(expected, name))
+        np.testing.assert_allclose(numbers(done.rows, name), getattr(expected, name), rtol=5e-7)
     assert f"Flags: {expected.flagged.sum()} found, 4.8 expected by chance" in done.err
     assert expected.by_subject().worklist() in done.err
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,7 +14,8 @@ from ownrange.cli._options import option, repeatable
 
 if TYPE_CHECKING:
     from ownrange import tables
-    from ownrange.pipeline.screening import Settings
+    from ownrange.pipeline.matching import Priors
+    from ownrange.pipeline.screening import FileScreening
 
 PICKED = "Default: picked on held-out subjects."
 
@@ -85,6 +87,12 @@ class Judging:
     prior: Annotated[
         list[str], repeatable("[MARKER=]PRIOR", "te-male, or a file of one or many priors.")
     ]
+    since: Annotated[
+        str | None, option("DATE", "Report only what is new, judged on the whole history.")
+    ] = None
+    decisions: Annotated[
+        list[Path] | None, repeatable("FILE", "A table of findings, with decisions filled in.")
+    ] = None
     alpha: Annotated[float, option("RATE", "The false-positive rate of each test.")] = 0.001
     side: Annotated[
         str | None, option("upper|lower|both", "The tail to test. Default: the prior's.")
@@ -97,12 +105,23 @@ class Judging:
         bool, typer.Option("--one-subject", help="All rows are one person's.")
     ] = False
 
-    def settings(self, time_unit: str) -> "Settings":
-        from ownrange.pipeline.screening import Settings
+    def plan(
+        self, table: "tables.Table", priors: "Priors", layout: Layout, **columns: Any
+    ) -> "FileScreening":
+        from ownrange.pipeline.jobs import Settings
+        from ownrange.pipeline.screening import FileScreening
         from ownrange.screening.screen import checked_alpha
 
         alpha = checked_alpha(self.alpha)
-        return Settings(alpha, self.side, self.baseline, time_unit, self.check_scale)
+        return FileScreening(
+            table,
+            priors,
+            layout.columns(one_subject=self.one_subject, **columns),
+            Settings(alpha, self.side, self.baseline, layout.time_unit, self.check_scale),
+            layout.only,
+            since=self.since,
+            decisions=self.decisions or (),
+        )
 
 
 @dataclass(frozen=True)

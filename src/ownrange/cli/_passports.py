@@ -10,9 +10,10 @@ import numpy as np
 
 from ownrange import report
 from ownrange.cli._plot import MOST_ROWS, Plot, as_label
-from ownrange.pipeline.screening import FileScreening, Job, Outcome, screen_job
+from ownrange.pipeline.jobs import Job, Outcome, screen_job
+from ownrange.pipeline.screening import FileScreening
 from ownrange.report.passport import checked_methods
-from ownrange.screening.screen import TABLES_FROM
+from ownrange.screening.subjects import Subjects
 from ownrange.tables import Readings
 from ownrange.tables.names import listed
 
@@ -46,17 +47,21 @@ class Passports:
             raise ValueError("--plot-subject and --compare need --plot FILE: give it too")
         return cls(plot, subjects or (), compare or ())
 
-    def add(self, readings: Readings, outcome: Outcome) -> None:
-        table = outcome.subjects
-        p, count = np.nan_to_num(table.corrected_p, nan=2.0), table.flags + table.masked
-        order = np.lexsort((-count, p, table.flags == 0))
+    def add(self, job: Job, outcome: Outcome) -> None:
+        for name, found in outcome.markers.items():
+            self._add(job.readings[name], found.subjects)
+
+    def _add(self, readings: Readings, table: Subjects) -> None:
+        p, count = np.nan_to_num(table.overall_p, nan=2.0), table.flags + table.masked
+        unlisted = ~table.listed()
+        order = np.lexsort((-count, p, unlisted))
         if self._wanted:
             order = order[np.isin(table.subject[order], self._wanted)]
             self._seen.update(table.subject[order])
         # One more than fits, so that the plot can say that it left some out.
         most = MOST_ROWS + 1 if self._wanted else TOP_RANKED
         for i in order[:most]:
-            rank = (not table.flags[i], p[i], -count[i], table.subject[i], readings.marker)
+            rank = (unlisted[i], p[i], -count[i], table.subject[i], readings.marker)
             self._kept.append(_Candidate(rank, _of_subject(readings, table.subject[i])))
         self._kept = sorted(self._kept, key=lambda candidate: candidate.rank)[:most]
 
@@ -69,12 +74,10 @@ class Passports:
                 "give --plot-subject as the file spells it"
             )
         plan.file.settle_dates(gaps_matter=True)  # the charts print the dates
-        sizes = {marker.name: marker.n_rows for marker in plan.file.markers}
-        settings, panels = replace(plan.settings, check_scale=False), []
+        panels = []
         for _, readings in self._kept:
-            engine = "tables" if sizes[readings.marker] >= TABLES_FROM else "quadrature"
-            job = Job(readings, plan.priors[readings.marker], settings, engine, source)
-            marker = report.Marker(screen_job(job), readings.marker, readings.unit)
+            (result,) = screen_job(plan.job([readings])).results.values()
+            marker = report.Marker(result, readings.marker, readings.unit)
             title = None if plan.file.columns.subject else ""
             panels.append(partial(report.plot_passport, marker, compare=self._compare, title=title))
         self._plot.passports(panels)

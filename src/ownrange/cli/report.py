@@ -52,14 +52,13 @@ def command(
     """Screen a file, and write one HTML page for review: worklist, charts and provenance."""
     from ownrange import arguments, report, tables
     from ownrange.cli._page import FilePage
+    from ownrange.pipeline.jobs import screen_job
     from ownrange.pipeline.matching import Priors
-    from ownrange.pipeline.screening import FileScreening, screen_job
     from ownrange.report.passport import checked_methods
     from ownrange.tables.atomic import to_stdout
 
-    settings = judging.settings(layout.time_unit)
     priors = Priors.load(judging.prior)
-    inputs = [*map(Path, source.paths), *priors.paths, pseudonym_secret]
+    inputs = [*map(Path, source.paths), *priors.paths, *(judging.decisions or ()), pseudonym_secret]
     tables.check_output(output, inputs)
     if output and output.suffix.lower() not in ("", ".html", ".htm"):
         raise ValueError(f"{output}: the report is a web page, so end its name in .html")
@@ -76,13 +75,16 @@ def command(
         secret = pseudonym_secret.read_bytes().strip() if pseudonym_secret else None
         rename = report.Pseudonyms(secret)
 
-    columns = layout.columns(one_subject=judging.one_subject, group=stability_by)
     with source.open(layout.date_format) as table:
-        plan = FileScreening(table, priors, columns, settings, layout.only)
+        plan = judging.plan(table, priors, layout, group=stability_by)
         plan.file.settle_dates(gaps_matter=True)  # the page prints the dates
         page = FilePage(plan.file, show or (), rename)
         with progress("Screening", plan.file.n_readings) as advance:
-            parts = [[(job.readings, screen_job(job, advance)) for job in plan.jobs(None)]]
+            screened = (screen_job(job, advance) for job in plan.jobs(None))
+            parts = (
+                [(each.readings[k], result) for k, result in each.results.items()]
+                for each in screened
+            )
             page.gather(parts, top, subject_id, everyone=pseudonym_table is not None)
         notes = [plan.file.describe(), *plan.file.notes]
         options = _options(context, plan.file.columns, withhold=rename is not None)

@@ -1,54 +1,35 @@
 """Gather the outcomes of a file's parts, and write them beside its rows."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ownrange.pipeline.screening import Outcome
-from ownrange.screening.result import COLUMNS, Tally
-from ownrange.screening.stability import Stability
-from ownrange.screening.subjects import Subjects, q_values
+from ownrange.pipeline.jobs import Outcome
+from ownrange.pipeline.screening import FileScreening
+from ownrange.pipeline.totals import Totals
+from ownrange.screening.result import COLUMNS
 from ownrange.tables.atomic import PathLike
 from ownrange.tables.names import listed
-from ownrange.tables.readings import Readings, ReadingsFile
-from ownrange.tables.writing import Output, output_format, write_query
+from ownrange.tables.workspace import identifier
+from ownrange.tables.writing import Output, output_format, shortened, write_query
 
 NOT_SCREENED = "not screened"
+_TIMES = ("date", "onset")
 
 # Text that a workbook can hold as a number or a date, and show again as it was typed.
 _SAME_AS_NUMBER = r"-?(0|[1-9]\d{0,14}|(0|[1-9]\d{0,5})\.\d{0,8}[1-9])"
 _DAY = r"\d{4}-\d\d-\d\d"
 
 
-@dataclass
-class Totals:
-    """What the summary needs of one marker: a number per subject, and the flagged subjects."""
-
-    tally: Tally
-    stability: Stability | None
-    overall_p: list[np.ndarray] = field(default_factory=list)
-    has_flag: list[np.ndarray] = field(default_factory=list)
-    flagged: list[Subjects] = field(default_factory=list)
-
-    def q_values(self) -> np.ndarray:
-        return q_values(np.concatenate(self.overall_p))
-
-    def flagged_subjects(self) -> Subjects:
-        """In order of their labels, with q-values that take all subjects into account."""
-        joined = Subjects.concatenate(self.flagged)
-        joined = replace(joined, q_value=self.q_values()[np.concatenate(self.has_flag)])
-        return joined.take(np.argsort(joined.subject))
-
-
 class Collector:
     """Results go into the file's database, which spills to disk, as each part finishes."""
 
-    def __init__(self, file: ReadingsFile, *, keep_subjects: bool) -> None:
-        self.file = file
-        self.totals: dict[str, Totals] = {}
+    def __init__(self, plan: FileScreening, *, keep_subjects: bool, keep_findings: bool) -> None:
+        self.file = file = plan.file
+        self.totals = Totals()
+        self._plan = plan
         self.notes: list[str] = []
-        self._keep_subjects = keep_subjects
+        self._keep_subjects, self._keep_findings = keep_subjects, keep_findings
         self._space = file.table.space
         self._created: set[str] = set()
         # A long file's markers share one set of result columns. A wide file's each have their own.
@@ -56,22 +37,15 @@ class Collector:
         tables = {column: f"results_{number}" for number, column in enumerate(values)}
         self._tables = {marker.name: tables[marker.column] for marker in file.markers}
 
-    def add(self, readings: Readings, outcome: Outcome) -> None:
-        self._append(self._tables[readings.marker], {"index": readings.index, **outcome.columns})
-        totals = self.totals.get(readings.marker)
-        if totals is None:
-            totals = self.totals[readings.marker] = Totals(outcome.tally, outcome.stability)
-        else:
-            totals.tally += outcome.tally
-            if totals.stability is not None and outcome.stability is not None:
-                totals.stability += outcome.stability
-        subjects = outcome.subjects
-        totals.overall_p.append(subjects.overall_p)
-        totals.has_flag.append(subjects.listed())
-        totals.flagged.append(subjects.take(subjects.listed()))
-        if self._keep_subjects:
-            markers = np.full(len(subjects.subject), readings.marker, object)
-            self._append("subjects", {"marker": markers, **subjects.to_dict()})
+    def add(self, outcome: Outcome) -> None:
+        self.totals.add(outcome)
+        for name, found in outcome.markers.items():
+            self._append(self._tables[name], found.columns)
+            if self._keep_subjects:
+                markers = np.full(len(found.subjects.subject), name, object)
+                self._append("subjects", {"marker": markers, **found.subjects.to_dict()})
+        if self._keep_findings:
+            self._append("findings", self._open_findings(outcome))
 
     def write_rows(self, path: PathLike | None, inputs: Iterable[PathLike | None]) -> None:
         """Every row and column of the input in its order, and the results after them."""
@@ -98,23 +72,52 @@ class Collector:
 
     def write_subjects(self, path: PathLike, inputs: Iterable[PathLike | None]) -> None:
         """A row per subject and marker, the strongest evidence first."""
-        q = np.concatenate([totals.q_values() for totals in self.totals.values()])
+        markers = sorted(self.totals.markers)
+        q = np.concatenate([self.totals.markers[name].worklist.q_values() for name in markers])
         names = [name for name, *_ in self._space.rows("DESCRIBE subjects")]
         outputs = [
             Output(name, "q" if name == "q_value" else name)
             for name in names
-            if name != "marker" or len(self.totals) > 1
+            if name != "marker" or len(markers) > 1
         ]
         with self._space.lend({"q": q}) as adjusted:
-            order = "overall_p, flags + masked DESC, subject, marker"
-            rows = f"subjects POSITIONAL JOIN {adjusted} ORDER BY {order}"
+            order = "overall_p, flags + masked DESC, trends DESC, subject, marker"
+            by_marker = "(FROM subjects ORDER BY marker, rowid)"
+            rows = f"{by_marker} POSITIONAL JOIN {adjusted} ORDER BY {order}"
             write_query(self._space, outputs, rows, path, inputs)
+
+    def write_findings(self, path: PathLike, inputs: Iterable[PathLike | None]) -> None:
+        """Each subject's findings together, the subject with the strongest evidence first."""
+        types = {name: kind for name, kind, *_ in self._space.rows("DESCRIBE findings")}
+        plain = "DATE" if types["date"].startswith("TIMESTAMP") else "BIGINT"
+        # Times show no midnight, and day numbers no fraction, unless some have one.
+        differs = " OR ".join(f"try_cast({name} AS {plain}) <> {name}" for name in _TIMES)
+        exact = self._space.rows(f"FROM findings WHERE {differs} LIMIT 1")
+        sql = {name: name if exact else f"{name}::{plain}" for name in _TIMES}
+        sql |= {name: f"nullif({name}, '')" for name, kind in types.items() if kind == "VARCHAR"}
+        strongest = "min(p_value) OVER (PARTITION BY subject)"
+        rows = f"findings ORDER BY {strongest}, subject, date, marker, kind, value"
+        outputs = [Output(name, sql.get(name, name)) for name in types]
+        write_query(self._space, outputs, rows, path, inputs)
+
+    def _open_findings(self, outcome: Outcome) -> dict[str, np.ndarray]:
+        columns = outcome.findings.take(outcome.findings.open).to_dict()
+        columns["marker"] = np.array(list(map(self._plan.label, columns["marker"])), object)
+        for name in ("lower", "upper"):
+            columns[name] = shortened(columns[name], columns["value"])
+        columns["p_value"] = shortened(columns["p_value"], self._plan.settings.alpha)
+        return columns
 
     def _append(self, table: str, columns: Mapping[str, np.ndarray]) -> None:
         verb = f"INSERT INTO {table}" if table in self._created else f"CREATE TABLE {table} AS"
         self._created.add(table)
+        # DuckDB cannot tell the type of an empty column of text.
+        chosen = [
+            f"{identifier(name)}{'::VARCHAR' * (column.dtype == object)} AS {identifier(name)}"
+            for name, column in columns.items()
+        ]
         with self._space.lend(columns) as arrays:
-            self._space.run(f"{verb} FROM {arrays}")
+            self._space.run(f"{verb} SELECT {', '.join(chosen)} FROM {arrays}")
 
     def _add_unscreened(self, results: str) -> None:
         if self.file.n_readings < self.file.table.n_rows:

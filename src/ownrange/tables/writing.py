@@ -19,6 +19,8 @@ from ownrange.tables.workspace import Workspace, identifier, literal, workspace
 
 FORMATS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t", ".xlsx": "xlsx", ".parquet": "parquet"}
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CHARACTERS = 1_048_575, 16_384, 32_767  # Excel's own limits
+# Limits are accurate to 1e-4, and computed in single precision, which has seven digits.
+TEXT_DIGITS = 7
 
 # A signed number, or a lone sign, is no formula.
 _HARMLESS = r"[-+]+|[-+]([\d.,]+([eE][-+]?\d+)?|[iI]nf)"
@@ -94,6 +96,20 @@ def output_format(path: PathLike | None) -> str:
     if suffix not in FORMATS:
         raise ValueError(f"cannot write {path}: end its name in .csv, .tsv, .xlsx or .parquet")
     return FORMATS[suffix]
+
+
+def is_text(path: PathLike | None) -> bool:
+    return output_format(path) not in ("xlsx", "parquet")
+
+
+def shortened(numbers: np.ndarray, beside: np.ndarray | float) -> np.ndarray:
+    """Numbers cut to `TEXT_DIGITS`, but for those that would change places with `beside`."""
+    with np.errstate(all="ignore"):
+        places = TEXT_DIGITS - 1 - np.floor(np.log10(abs(numbers)))
+        scale = 10.0 ** np.maximum(places, 0)
+        short = np.round(numbers * scale) / scale
+    kept = ((short < beside) == (numbers < beside)) & ((short > beside) == (numbers > beside))
+    return np.where(kept & np.isfinite(short), short, numbers)
 
 
 def _select(values: Iterable[str], rows: str) -> str:
