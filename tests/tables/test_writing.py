@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ownrange.tables import atomic_output, check_table_output, open_table, write_columns
+from ownrange.tables.writing import shortened
 
 AWKWARD = ["007", "7.0", "NA", "=1+1", "'=1", "-", "-5", "@x", 'a"b', "a,b;c", "a\nb", "<r>x</r>"]
 TEXTS = st.sampled_from(AWKWARD) | st.text("aé7=+-@'\",;| µ", min_size=1).map(str.strip).filter(
@@ -94,3 +95,14 @@ def test_an_input_is_never_replaced(tmp_path):
 def test_unusable_outputs_are_refused_early(tmp_path, name, message):
     with pytest.raises(ValueError, match=message):
         check_table_output(tmp_path / name)
+
+
+def test_shortened_numbers_keep_their_side_of_what_they_are_compared_with():
+    rng = np.random.default_rng(0)
+    limit = rng.choice([-1, 1], 2000) * 10 ** rng.uniform(-12, 6, 2000)
+    short = shortened(limit, np.nan)
+    assert short.tolist() == [float(f"{x:.7g}") for x in limit]
+    for beside in (short, (short + limit) / 2, limit):
+        assert (np.sign(shortened(limit, beside) - beside) == np.sign(limit - beside)).all()
+    odd = np.array([0, np.inf, -np.inf, np.nan, 5e-324])
+    np.testing.assert_array_equal(shortened(odd, 0.001), odd)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from statistics import NormalDist
 from typing import Annotated
 
@@ -39,8 +40,8 @@ def command(
     tables.check_output(output)
     within, between = _cv(cv_within, "--cv-within"), _cv(cv_between, "--cv-between")
     analytical = _cv(cv_analytical, "--cv-analytical")
-    labels = {"marker": marker, "unit": unit, "side": side} | ({"source": source} if source else {})
-    prior = Prior.from_cvs(mean, within, between, cv_analytical=analytical, family=family, **labels)
+    prior = Prior.from_cvs(mean, within, between, cv_analytical=analytical, family=family)
+    prior = replace(prior, marker=marker, unit=unit, side=side, source=source or prior.source)
     low, high = predictive([], prior).ppf([(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
     with tables.atomic_output(output) as draft:
         draft.write_text(prior.to_toml(), encoding="utf-8")
