@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ownrange.tables import Columns, ReadingsFile, load_readings, open_table
-from ownrange.tables.readings import REASONS
+from ownrange.tables.rows import REASONS
 
 
 @pytest.fixture
@@ -26,8 +26,8 @@ def test_a_long_file_gives_each_marker_its_rows_and_unit(load):
     assert (alt.marker, alt.unit, alt.index.tolist()) == ("ALT", "U/L", [0, 2])
     assert (psa.unit, psa.censored.tolist()) == ("ng/mL", [-1, 0, 0])
     assert [readings.marker for readings in load(text, only=["psa"])] == ["PSA"]
-    with pytest.raises(ValueError, match=r"row 5.*'PSA' is in 'mg/L' here and in 'ng/mL' in row 3"):
-        load(text.replace("µg/L", "mg/L"))
+    with pytest.raises(ValueError, match=r"row 5.*'PSA' is in 'U/L' here and in 'ng/mL' in row 3"):
+        load(text.replace("µg/L", "U/L"))
 
 
 def test_a_wide_file_takes_units_from_headers_and_columns(load):
@@ -115,7 +115,6 @@ def test_one_person_needs_no_subject_column(load):
         ("id,value\na,1\na,2\nTotal,3\n", "row 4.*summary row"),
         ("id,day,value\na,1,1\na,2,2\nMittelwert,1.5,1.5\n", "row 4.*summary row"),
         ("id,x,y\na,1,2\n", "--value"),
-        ("id,op,value\na,=,1\na,<,<0.2\na,<,0.2\n", "row 4, column 'op'.*join them"),
         ("id,value\na,high\n", "is not a number"),
         ("id,marker,value\na,ALT,1\na,,2\n", "row 3, column 'marker'"),
         ("id,taken,sent,value\na,2024-01-01,2024-01-02,1\n", "--time"),

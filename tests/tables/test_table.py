@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ownrange.tables import Dialect, open_table
-from ownrange.tables.formats import delimited, workbook
+from ownrange.tables.formats import archives, delimited
 
 CLEAN = "subject,date,value\n007,2024-01-15,1.5\nMüller,2024-02-20,0.25\nNA,2024-03-05,12\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -300,7 +300,7 @@ def test_workbooks_past_the_limits_are_refused(tmp_path, monkeypatch):
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(ValueError, match="stray far cells"):
         assert_clean(tmp_path / "far.xlsx")
-    monkeypatch.setattr(workbook, "MOST_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(archives, "MOST_UNPACKED_BYTES", 1000)
     with pytest.raises(ValueError, match="unpacks to"):
         assert_clean(make_workbook(tmp_path / "data.xlsx"))
 

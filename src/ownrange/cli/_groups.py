@@ -36,6 +36,9 @@ class Source:
     ] = None
     sheet: Annotated[str | None, option("NAME", "The workbook's sheet to read.")] = None
     encoding: Annotated[str | None, option("NAME", "If not UTF-8, UTF-16 or Windows-1252.")] = None
+    lookalikes: Annotated[
+        str | None, option("same|different", "What labels such as Anna and anna are.")
+    ] = None
 
     @property
     def paths(self) -> list[str]:
@@ -45,7 +48,9 @@ class Source:
     def open(self, date_format: str | None = None) -> AbstractContextManager["tables.Table"]:
         from ownrange import tables
 
-        dialect = tables.Dialect(self.sheet, self.encoding, self.decimal, date_format, self.missing)
+        dialect = tables.Dialect(
+            self.sheet, self.encoding, self.decimal, date_format, self.missing, self.lookalikes
+        )
         return tables.open_table(self.file, dialect)
 
 
@@ -60,7 +65,11 @@ class Layout:
         str | None, option("ORDER", "dmy, mdy, ymd, or a pattern such as %d/%m/%Y.")
     ] = None
     value: Annotated[list[str] | None, repeatable("COLUMN", "One marker's readings.")] = None
-    marker: Annotated[str | None, option("COLUMN", "Names each row's marker.")] = None
+    marker: Annotated[list[str] | None, repeatable("COLUMN", "Names each row's marker.")] = None
+    where: Annotated[list[str] | None, repeatable("COLUMN=VALUE", "Use just these rows.")] = None
+    ignore: Annotated[
+        list[str] | None, repeatable("COLUMN", "A column that says nothing about the readings.")
+    ] = None
     only: Annotated[list[str] | None, repeatable("MARKER", "Use just this marker.")] = None
     unit: Annotated[str | None, option("COLUMN", "Names each row's unit.")] = None
     by: Annotated[str | None, option("COLUMN", "The stratum, such as sex.")] = None
@@ -75,8 +84,9 @@ class Layout:
     def columns(self, **more: Any) -> "tables.Columns":
         from ownrange.tables import Columns
 
-        same = ("subject", "time", "marker", "unit", "exclude", "valid", "resolution")
+        same = ("subject", "time", "time_unit", "marker", "unit", "exclude", "valid", "resolution")
         named = {name: getattr(self, name) for name in same}
+        named |= {"where": self.where or (), "ignore": self.ignore or ()}
         return Columns(values=self.value, stratum=self.by, **named, **more)
 
 

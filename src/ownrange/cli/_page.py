@@ -12,11 +12,11 @@ from ownrange.report.record import Record
 from ownrange.report.rendering import Heading
 from ownrange.report.worklist import People, Person
 from ownrange.screening.result import Screening
-from ownrange.tables import Readings, ReadingsFile
+from ownrange.tables import MarkerRows, ReadingsFile
 from ownrange.tables.names import quoted
 from ownrange.tables.workspace import literal
 
-Part = Sequence[tuple[Readings, Screening]]  # all the markers of some subjects
+Part = Sequence[tuple[MarkerRows, Screening]]  # all the markers of some subjects
 
 
 class FilePage:
@@ -65,7 +65,7 @@ class FilePage:
         lines = table.row_numbers()
         source = Source(
             table.source,
-            checksum(table.path),
+            ", ".join(checksum(file.path) for file in table.files),
             options,
             notes,
             self._left_out(),
@@ -122,7 +122,9 @@ class FilePage:
         if self._person is not None and file.columns.subject:
             whose = f"{table.label_sql(file.columns.subject)} = {literal(self._person.subject)}"
         screened = {marker.column for marker in file.markers}
-        conditions = {"The options leave these rows out, as --only does.": f"NOT {file.rows_sql}"}
+        conditions = {
+            "The options leave these rows out, as --only and --where do.": f"NOT {file.rows_sql}"
+        }
         for column in file.columns.values or ():
             if column not in screened:
                 why = f"--only leaves out the column {quoted(column)}."

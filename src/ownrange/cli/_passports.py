@@ -1,7 +1,6 @@
 """Choose the subjects for `screen --plot` while a file's parts go by."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from ownrange.pipeline.jobs import Job, Outcome, screen_job
 from ownrange.pipeline.screening import FileScreening
 from ownrange.report.passport import checked_methods
 from ownrange.screening.subjects import Subjects
-from ownrange.tables import Readings
+from ownrange.tables import MarkerRows
 from ownrange.tables.names import listed
 
 TOP_RANKED = 3
@@ -22,7 +21,7 @@ TOP_RANKED = 3
 
 class _Candidate(NamedTuple):
     rank: tuple[bool, float, int, str, str]
-    readings: Readings  # of one subject and marker
+    readings: MarkerRows  # of one subject and marker
 
 
 class Passports:
@@ -51,7 +50,7 @@ class Passports:
         for name, found in outcome.markers.items():
             self._add(job.readings[name], found.subjects)
 
-    def _add(self, readings: Readings, table: Subjects) -> None:
+    def _add(self, readings: MarkerRows, table: Subjects) -> None:
         p, count = np.nan_to_num(table.overall_p, nan=2.0), table.flags + table.masked
         unlisted = ~table.listed()
         order = np.lexsort((-count, p, unlisted))
@@ -62,7 +61,9 @@ class Passports:
         most = MOST_ROWS + 1 if self._wanted else TOP_RANKED
         for i in order[:most]:
             rank = (unlisted[i], p[i], -count[i], table.subject[i], readings.marker)
-            self._kept.append(_Candidate(rank, _of_subject(readings, table.subject[i])))
+            self._kept.append(
+                _Candidate(rank, readings.take(readings.subjects == table.subject[i]))
+            )
         self._kept = sorted(self._kept, key=lambda candidate: candidate.rank)[:most]
 
     def save(self, plan: FileScreening) -> None:
@@ -81,9 +82,3 @@ class Passports:
             title = None if plan.file.columns.subject else ""
             panels.append(partial(report.plot_passport, marker, compare=self._compare, title=title))
         self._plot.passports(panels)
-
-
-def _of_subject(readings: Readings, subject: str) -> Readings:
-    rows = readings.subjects == subject
-    columns = {field.name: getattr(readings, field.name) for field in fields(readings)}
-    return replace(readings, **{k: v[rows] for k, v in columns.items() if np.ndim(v) == 1})

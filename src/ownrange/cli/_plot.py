@@ -14,7 +14,7 @@ from ownrange.cli._terminal import say
 if TYPE_CHECKING:
     from ownrange.screening.prior_files import AnyPrior
     from ownrange.screening.result import Screening
-    from ownrange.tables import Readings
+    from ownrange.tables import MarkerRows
 
 FORMATS = (".png", ".svg", ".pdf")
 MOST_ROWS = 8
@@ -91,7 +91,7 @@ class Plot:
         self.passports([partial(plot_passport, result, i, title=t) for i, t in titles.items()])
 
     def priors(
-        self, priors: Mapping[str, "AnyPrior"], markers: Sequence["Readings"], time_unit: str
+        self, priors: Mapping[str, "AnyPrior"], markers: Sequence["MarkerRows"], time_unit: str
     ) -> None:
         """For each marker and stratum: the readings, their spread, and the calibration."""
         from ownrange import report

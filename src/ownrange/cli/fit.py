@@ -41,7 +41,7 @@ def command(
     from ownrange.fitting.fit import fit_prior
     from ownrange.pipeline.matching import place
     from ownrange.screening.prior_files import dumps
-    from ownrange.tables.readings import left_out
+    from ownrange.tables.rows import left_out
 
     tables.check_output(output, source.paths)
     if calibration:

@@ -103,7 +103,7 @@ def command(
         )
         markers = list(data.parts())
         truth = _truth(table, truth_column, required=exposed is not None)
-    notes = [data.describe(), *data.notes, *tables.readings.left_out(markers)]
+    notes = [data.describe(), *data.notes, *tables.rows.left_out(markers)]
     if truth is not None:
         notes.append(f"Exposed readings are those marked in {truth_column!r}.")
 

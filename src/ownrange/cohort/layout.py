@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ownrange import arguments
-from ownrange.cohort import segments
+from ownrange.cohort import checks, segments
 from ownrange.cohort.times import as_times, days
 
 LARGEST_VALUE = 1e100  # its square must not overflow
@@ -89,7 +89,7 @@ def lay_out(
         resolution=resolution,
         strata=strata,
     )
-    values = arguments.numbers(values, "values")
+    given, values = values, arguments.numbers(values, "values")
     shape, size = values.shape, values.size
     if values.ndim not in (1, 2) or not size:
         raise ValueError(
@@ -98,7 +98,9 @@ def lay_out(
         )
     if subjects is not None:
         labels, subject = arguments.labels(subjects, "subjects", shape[0])
+        checks.check_subjects(labels)
     elif values.ndim == 2:
+        checks.check_column_table(given, shape)
         labels = subject = np.arange(shape[0])
     else:
         labels, subject = np.zeros(1, int), np.zeros(size, int)
@@ -109,7 +111,7 @@ def lay_out(
     time = day = row.astype(float)
     kind = ""
     if times is not None:
-        times = as_times(times)
+        times = as_times(times, time_unit)
         time, day = (_fitted(column, "times", shape) for column in days(times, time_unit))
         kind = {"M": "dates", "m": "days"}.get(times.dtype.kind, time_unit)
     step = _fitted(arguments.numbers(resolution, "resolution"), "resolution", shape, scalar=True)
@@ -122,6 +124,8 @@ def lay_out(
     same = subject[1:] == subject[:-1]
     if not ((subject[1:] > subject[:-1]) | (same & (time[1:] >= time[:-1]))).all():
         readings = readings.take(np.lexsort((time, subject)))
+    if kind:
+        checks.check_times(readings.time, readings.subject, readings.row, labels, kind)
     return Cohort(readings, labels, shape, kind, strata_labels, stratum)
 
 

@@ -120,7 +120,7 @@ class Collector:
             self._space.run(f"{verb} SELECT {', '.join(chosen)} FROM {arrays}")
 
     def _add_unscreened(self, results: str) -> None:
-        if self.file.n_readings < self.file.table.n_rows:
+        if self.file.markers[0].n_rows < self.file.table.n_rows:
             self._space.run(
                 f"INSERT INTO {results} (index, flagged, masked, status) "
                 f"SELECT rowid, false, false, ? FROM cells WHERE NOT {self.file.rows_sql}",
@@ -130,7 +130,7 @@ class Collector:
     def _input_column(self, name: str, path: PathLike | None) -> Output:
         table, used = self.file.table, self.file.columns
         cell = table.cell_sql(name)
-        as_typed = Output(name, cell)
+        as_typed = Output(name, cell, arrow_type=table.cells.arrow_types.get(table.position(name)))
         if (
             output_format(path) != "xlsx"
             or table.type_of(name) != "VARCHAR"

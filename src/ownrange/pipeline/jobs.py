@@ -16,7 +16,7 @@ from ownrange.screening.scale import check_scale
 from ownrange.screening.screen import TABLES_FROM, screen
 from ownrange.screening.stability import Stability, periods, score_stability
 from ownrange.screening.subjects import Subjects
-from ownrange.tables.readings import DUPLICATE, REASONS, Readings
+from ownrange.tables.rows import DUPLICATE, REASONS, MarkerRows
 from ownrange.tables.writing import shortened
 
 _FEW_SUBJECTS = 10  # `screen` checks the scale of larger cohorts itself
@@ -38,7 +38,7 @@ class Settings:
 class Job(NamedTuple):
     """Every marker of some subjects, with all that a worker needs to screen them."""
 
-    readings: dict[str, Readings]
+    readings: dict[str, MarkerRows]
     priors: Mapping[str, AnyPrior]
     settings: Settings
     review: Review
@@ -50,7 +50,7 @@ class Job(NamedTuple):
 class Screened(NamedTuple):
     """The library's results for a job, by marker."""
 
-    readings: dict[str, Readings]
+    readings: dict[str, MarkerRows]
     results: dict[str, Screening]
     reviewed: Reviewed
 
@@ -128,21 +128,23 @@ def _screen_marker(job: Job, name: str, progress: Progress) -> Screening:
     return result
 
 
-def _columns(readings: Readings, result: Screening, text: bool) -> dict[str, np.ndarray]:
+def _columns(readings: MarkerRows, result: Screening, text: bool) -> dict[str, np.ndarray]:
     columns = result.to_dict()
-    if text:
-        beside = dict.fromkeys(("lower", "upper"), readings.values)
-        for name, column in columns.items():
-            if column.dtype.kind == "f":
-                columns[name] = shortened(column, beside.get(name, result.alpha))
     # A duplicate is counted once, but shows the result of the row that it repeats.
     if (repeats := readings.reason == DUPLICATE).any():
         shown = np.where(repeats, readings.original, np.arange(len(repeats)))
         columns |= {name: column[shown] for name, column in columns.items() if name != "status"}
+    columns |= {name: readings.in_own_unit(columns[name]) for name in ("lower", "upper")}
+    if text:
+        typed = readings.in_own_unit(readings.values[readings.original])
+        beside = dict.fromkeys(("lower", "upper"), typed)
+        for name, column in columns.items():
+            if column.dtype.kind == "f":
+                columns[name] = shortened(column, beside.get(name, result.alpha))
     return {"index": readings.index, **columns}
 
 
-def _tally(readings: Readings, result: Screening, new: np.ndarray) -> Tally:
+def _tally(readings: MarkerRows, result: Screening, new: np.ndarray) -> Tally:
     """The library saw the rows that the file held back as missing."""
     tally = result.tally(new)
     for code, count in enumerate(np.bincount(readings.reason[new])[1:].tolist(), 1):
@@ -151,7 +153,7 @@ def _tally(readings: Readings, result: Screening, new: np.ndarray) -> Tally:
 
 
 def _stability(
-    readings: Readings, result: Screening, time_unit: str, by_period: bool
+    readings: MarkerRows, result: Screening, time_unit: str, by_period: bool
 ) -> Stability | None:
     groups = readings.groups
     if groups is None and readings.times is not None and by_period:

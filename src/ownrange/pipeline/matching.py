@@ -9,9 +9,11 @@ import numpy as np
 from ownrange.arguments import labels
 from ownrange.priors.prior import StratifiedPrior
 from ownrange.screening.prior_files import AnyPrior, load_priors
-from ownrange.tables.names import fold, listed, quoted, same_unit
-from ownrange.tables.readings import Marker, ReadingsFile
+from ownrange.tables.markers import Marker
+from ownrange.tables.names import category, fold, listed, quoted
+from ownrange.tables.readings import ReadingsFile
 from ownrange.tables.roles import Columns
+from ownrange.tables.units import convertible
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Priors:
                 "or choose markers with --only"
             )
         for marker in file.markers:
-            _check_unit(file, marker, matched[marker.name])
+            _match_unit(file, marker, matched[marker.name])
             _check_strata(file, marker, matched[marker.name])
         return matched
 
@@ -89,7 +91,7 @@ def place(source: str, marker: str) -> str:
 
 
 def strata_of(prior: AnyPrior, typed: np.ndarray | None) -> np.ndarray | None:
-    """The prior's own label for each row: `f` finds `F`."""
+    """The prior's own label for each row: `f` and `Female` find `F`."""
     if typed is None or not isinstance(prior, StratifiedPrior):
         return None
     distinct, codes = labels(typed, "strata")
@@ -101,26 +103,29 @@ def strata_of(prior: AnyPrior, typed: np.ndarray | None) -> np.ndarray | None:
 def _stratum(prior: StratifiedPrior, label: str) -> str | None:
     if label in prior.strata:
         return label
-    alike = [name for name in prior.strata if name.casefold() == label.casefold()]
+    alike = [name for name in prior.strata if category(name) == category(label)]
     return alike[0] if len(alike) == 1 else None
 
 
-def _check_unit(file: ReadingsFile, marker: Marker, prior: AnyPrior) -> None:
-    if marker.unit and prior.unit and not same_unit(marker.unit, prior.unit):
+def _match_unit(file: ReadingsFile, marker: Marker, prior: AnyPrior) -> None:
+    if not marker.unit or not prior.unit:
+        return
+    if not convertible(marker.unit, prior.unit):
         raise ValueError(
             f"{file.table.source}: {quoted(marker.name or marker.column)} is in the unit "
             f"{quoted(marker.unit)}, but its prior is in {quoted(prior.unit)}: "
             "convert the values, or use a prior in their unit"
         )
+    file.convert(marker, prior.unit)
 
 
 def _check_strata(file: ReadingsFile, marker: Marker, prior: AnyPrior) -> None:
     if not isinstance(prior, StratifiedPrior):
         return
-    for label, line in file.strata(marker):
+    for label, row in file.strata(marker):
         if _stratum(prior, label) is None:
             raise ValueError(
-                f"{file.table.source}, row {line}, column {quoted(file.columns.stratum or '')}: "
+                f"{file.table.place(row, file.columns.stratum or '')}: "
                 f"the prior has no stratum {quoted(label)}, only {listed(list(prior.strata))}: "
                 "correct the label, or fit a prior that has it"
             )

@@ -134,9 +134,7 @@ def _one_of(cell: Mapping[str, str], column: str, meanings: Mapping[str, T], whe
 
 
 def _dated(file: ReadingsFile) -> bool:
-    if file.time is None:
-        return False
-    return "TIMESTAMP" in file.table.space.row(f"DESCRIBE SELECT {file.time.value} FROM cells")[1]
+    return file.time is not None and file.time.kind == "dates"
 
 
 def _subjects(file: ReadingsFile, typed: Collection[str]) -> dict[str, str]:
@@ -145,7 +143,7 @@ def _subjects(file: ReadingsFile, typed: Collection[str]) -> dict[str, str]:
     alike = defaultdict(list)
     for label, key in file.table.space.rows(
         f"SELECT s, ltrim(lower(s), '0') AS key FROM (SELECT DISTINCT "
-        f"{file._shared['subjects']} AS s FROM cells) WHERE key IN (SELECT unnest(?::VARCHAR[]))",
+        f"{file.subject_sql} AS s FROM cells) WHERE key IN (SELECT unnest(?::VARCHAR[]))",
         list(plain.values()),
     ):
         alike[key].append(label)
@@ -156,7 +154,7 @@ def _sampled_days(file: ReadingsFile, subjects: Collection[str]) -> set[tuple[st
     assert file.time is not None
     return set(
         file.table.space.rows(
-            f"SELECT DISTINCT {file._shared['subjects']} AS s, "
+            f"SELECT DISTINCT {file.subject_sql} AS s, "
             f"({file.time.value})::DATE - DATE '1970-01-01' "
             "FROM cells WHERE s IN (SELECT unnest(?::VARCHAR[]))",
             list(subjects),

@@ -10,7 +10,7 @@ from ownrange.pipeline.jobs import Job, Outcome, Progress, Settings, Wanted, run
 from ownrange.pipeline.matching import Priors
 from ownrange.pipeline.reviewing import read_decisions, read_since, refuse_unmatched
 from ownrange.review import Review
-from ownrange.tables import Columns, Readings, ReadingsFile, Table
+from ownrange.tables import Columns, MarkerRows, ReadingsFile, Table
 from ownrange.workers import starmap
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class FileScreening:
         """A marker's name in the findings."""
         return marker or self.priors[marker].marker
 
-    def job(self, markers: Iterable[Readings], unchecked: Iterable[str] = ()) -> Job:
+    def job(self, markers: Iterable[MarkerRows], unchecked: Iterable[str] = ()) -> Job:
         """For the readings of whole subjects."""
         readings = {each.marker: each for each in markers}
         review = self.review
@@ -75,12 +75,7 @@ class FileScreening:
     def jobs(self, most_rows: int | None) -> Iterator[Job]:
         """Pass the `matched` of all their results to `check_decisions` before writing anything."""
         unchecked = set(self.priors)
-        parts = (
-            map(list, zip(self.file.parts(most_rows)))
-            if len(self.priors) == 1
-            else [list(self.file.parts())]
-        )
-        for markers in parts:
+        for markers in self.file.by_subjects(most_rows):
             yield self.job(markers, unchecked)
             unchecked -= {readings.marker for readings in markers}
 

@@ -9,7 +9,7 @@ from ownrange.results import text_table
 from ownrange.screening.result import Tally
 from ownrange.screening.stability import Stability
 from ownrange.screening.subjects import Subjects, q_values
-from ownrange.tables.readings import REASONS
+from ownrange.tables.rows import REASONS
 
 WORKLIST_ROWS = 10
 STABILITY_GROUPS = 200

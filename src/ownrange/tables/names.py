@@ -1,10 +1,11 @@
-"""The names that columns usually go by, and how names and units are compared."""
+"""The names that columns usually go by, and how names are compared."""
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 PEOPLE = ("athlete", "patient", "participant", "person", "individual", "donor")
-# In order of preference, as `fold` leaves them. They include those of CDISC.
+# In order of preference, as `fold` leaves them. They include those of CDISC, OMOP and MIMIC.
 USUAL = {
     "subject": (
         *("subject", "subjectid", "usubjid", "subjid"),
@@ -15,32 +16,54 @@ USUAL = {
         *("datetime", "timestamp", "lbdtc", "adtm", "adt"),
         *(
             event + when
-            for event in ("collection", "sample", "sampling", "test", "visit", "")
+            for event in ("collection", "sample", "sampling", "test", "visit", "measurement", "")
             for when in ("datetime", "date")
         ),
-        *("collected", "collectedat", "day", "days", "studyday", "lbdy", "ady", "time", "times"),
+        *("collected", "collectedat", "charttime"),
+        *("day", "days", "studyday", "lbdy", "ady", "time", "times"),
     ),
     "clock": ("time", "collectiontime", "sampletime", "samplingtime", "timeofday"),
-    "value": ("value", "values", "result", "reading", "measurement", "lborres", "lbstresn", "aval"),
+    "value": (
+        *("valuenum", "value", "values", "result", "reading", "measurement"),
+        *("lborres", "lbstresn", "aval", "valueasnumber"),
+    ),
     "marker": (
         *("marker", "biomarker", "analyte", "lbtestcd", "paramcd", "lbtest", "param"),
         *("parameter", "testcode", "testname", "test"),
     ),
-    "unit": ("unit", "units", "uom", "resultunit", "resultunits"),
+    "unit": ("unit", "units", "uom", "resultunit", "resultunits", "valueuom", "unitsourcevalue"),
     "exclude": ("exclude", "excluded"),
     "valid": ("valid", "validity"),
+    "exposed": ("exposed",),
 }
 UNIT_OF = {"lborres": "lborresu", "lbstresn": "lbstresu", "lbstresc": "lbstresu", "aval": "avalu"}
+# Standards give one result twice: as a number, and as text that can hold `<0.2`.
+TWINS = (("aval", "avalc"), ("lbstresn", "lbstresc"), ("valuenum", "value"))
+# Names that mean one column in different exports. Those of CDISC each have a meaning of their own.
+_STANDARD = ("usubjid", "subjid", "lborres", "lbstresn", "aval", "lbdy", "ady", "time", "times")
+SYNONYMS = [
+    [name for name in USUAL[role] if name not in _STANDARD]
+    for role in ("subject", "time", "value", "marker", "unit", "exclude", "valid")
+]
+SEXES = {
+    **dict.fromkeys(("male", "males", "man", "men"), "m"),
+    **dict.fromkeys(("female", "females", "woman", "women"), "f"),
+}
 
 _BRACKETS = re.compile(r"(.+?)\s*[(\[]([^()\[\]]+)[)\]]")
-_PREFIXES = {"": 0, "d": -1, "c": -2, "m": -3, "u": -6, "n": -9, "p": -12, "f": -15, "k": 3}
-_CONCENTRATION = re.compile(r"([dcmunpfk]?)(g|mol|u)/([dcmu]?)l")
 
 
 def fold(name: str) -> str:
     """A name without its letter case, spaces and punctuation."""
     plain = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"[\s_./-]+", "", plain) or plain
+    visible = "".join(letter for letter in plain if unicodedata.category(letter) != "Cf")
+    return re.sub(r"[\s_./:-]+", "", visible) or plain
+
+
+def category(label: str) -> str:
+    """What is left of a stratum or a level for comparing it: `Male`, `m` and `M.` are one."""
+    word = unicodedata.normalize("NFKC", label).casefold().rstrip(".") or label
+    return SEXES.get(word, word)
 
 
 def names_dates(header: str) -> bool:
@@ -56,16 +79,24 @@ def split_unit(header: str) -> tuple[str, str]:
     return found[1], found[2].strip() if re.search(r"[/%]", found[2]) else ""
 
 
-def same_unit(one: str, other: str) -> bool:
-    """Whether numbers in the two units mean the same, as in ng/mL and µg/L."""
-    return _canonical(one) == _canonical(other)
+def without_unit(header: str) -> str:
+    name, unit = split_unit(header)
+    return name if unit else header
 
 
-def _canonical(unit: str) -> tuple[str, int]:
-    plain = "".join(unicodedata.normalize("NFKC", unit).casefold().split())
-    plain = plain.replace("μ", "u").replace("mcg", "ug").replace("iu/", "u/")
-    found = _CONCENTRATION.fullmatch(plain)
-    return (found[2] + "/l", _PREFIXES[found[1]] - _PREFIXES[found[3]]) if found else (plain, 0)
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Number the repeats: Parquet and DuckDB need names that differ by more than letter case."""
+    names = list(names)
+    typed = {name.lower() for name in names}
+    repeats: dict[str, int] = {}
+    result = []
+    for name in names:
+        key = name.lower()
+        repeats[key] = repeats.get(key, 0) + 1
+        while repeats[key] > 1 and f"{key}_{repeats[key]}" in typed:
+            repeats[key] += 1
+        result.append(name if repeats[key] == 1 else f"{name}_{repeats[key]}")
+    return result
 
 
 def listed(items: list[str], most: int = 12) -> str:

@@ -1,65 +1,47 @@
-"""A file of readings as the arrays that `screen`, `fit_prior` and `cross_validate` take."""
+"""A table of readings: its columns given their roles and checked, and its rows handed over."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ownrange.arguments import labels
+from ownrange.tables import fields
 from ownrange.tables.footers import refuse_labelled_summary
-from ownrange.tables.formats.cells import STACK_FROM_COLUMNS
-from ownrange.tables.names import USUAL, fold, listed, quoted, same_unit, split_unit
-from ownrange.tables.parsing.dates import TimeSql
-from ownrange.tables.roles import Columns, clock_column, fixed_step, resolve, unit_column
-from ownrange.tables.table import Dialect, Table, open_table
-from ownrange.tables.workspace import literal
-
-# Why the file keeps a row from being tested. Code 0 means that it does not.
-REASONS = ("", "unreadable", "invalid", "duplicate")
-UNREADABLE, INVALID, DUPLICATE = 1, 2, 3
-ONE_SUBJECT = "subject"
-MOST_MARKERS = 5_000
-
-
-@dataclass(frozen=True)
-class Marker:
-    """Where one marker's readings are."""
-
-    name: str  # empty if the file does not say
-    column: str
-    n_rows: int
-    key: str = ""  # what its rows have in the marker column, in lower case
-    unit: str = ""
-
-
-@dataclass(frozen=True)
-class Readings:
-    """One marker's rows, or those of some whole subjects, in the file's order."""
-
-    marker: str
-    unit: str
-    index: np.ndarray  # the position of each row in the table
-    values: np.ndarray  # NaN where missing, or kept from testing by `reason`
-    subjects: np.ndarray
-    times: np.ndarray | None
-    censored: np.ndarray | None
-    exclude: np.ndarray | None
-    resolution: np.ndarray | float | None
-    strata: np.ndarray | None
-    groups: np.ndarray | None
-    reason: np.ndarray  # an index into REASONS
-    original: np.ndarray  # for a duplicate, the position here of the row it repeats; else its own
-
-    def options(self) -> dict[str, Any]:
-        """The keyword arguments that go with `values`, `subjects` and `times`."""
-        names = ("censored", "exclude", "resolution", "strata")
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+from ownrange.tables.formats.cells import STACK_FROM_COLUMNS, Dialect
+from ownrange.tables.history import History
+from ownrange.tables.markers import (
+    Marker,
+    find_markers,
+    marker_sql,
+    power_sql,
+    with_unit_column,
+    with_units,
+)
+from ownrange.tables.names import listed, quoted
+from ownrange.tables.parsing.times import refuse_ambiguous
+from ownrange.tables.pooling import check_one_marker
+from ownrange.tables.roles import (
+    Columns,
+    fixed_step,
+    marker_columns,
+    resolve,
+    unit_column,
+    unused_columns,
+    used_columns,
+)
+from ownrange.tables.rows import MarkerRows, assemble, left_out
+from ownrange.tables.table import Paths, Table, open_table
+from ownrange.tables.typed_zeros import decimals_sql
+from ownrange.tables.units import same_unit, split_prefix
+from ownrange.tables.workspace import literal, literals
 
 
 class ReadingsFile:
-    """A table whose columns have been given their roles, and checked."""
+    """A table whose columns have been given their roles, and checked.
+
+    `subject_sql`, `marker_sql`, `time.value` and `rows_sql` (the rows in use) select from `cells`.
+    """
 
     def __init__(
         self,
@@ -75,31 +57,66 @@ class ReadingsFile:
                 f"{STACK_FROM_COLUMNS:,}: use a long layout, with a column that names the marker"
             )
         self.table = table
-        self.columns = resolve(table, columns, known_markers)
-        self.notes = list(table.notes)
-        self._numbers = {name: table.number_sql(name) for name in self.columns.values or ()}
-        marker = self.columns.marker
-        self._key = f"lower({table.label_sql(marker)})" if marker else "''"
-        chosen = self._chosen(self._markers(), only)
-        keys = ", ".join(literal(marker.key) for marker in chosen)
-        self.rows_sql = f"coalesce({self._key} IN ({keys}), false)" if marker else "true"
-        self._numbers = {marker.column: self._numbers[marker.column] for marker in chosen}
-        units = {column: self._units(column) for column in self._numbers}
-        self.markers = [
-            replace(marker, unit=units[marker.column].get(marker.key, split_unit(marker.column)[1]))
-            for marker in chosen
-        ]
-        self.time: TimeSql | None = None
-        if time := self.columns.time:
-            self.time = table.time_sql(time, clock_column(table, time))
-        self._shared = self._shared_sql()
-        self._strata: dict[str, list[tuple[Any, ...]]] = {}
+        self._notes = list(table.notes)
+        table.scope = fields.where_sql(table, columns.where)
+        self.columns = used = resolve(table, columns, known_markers)
+        self.marker_sql = marker_sql(table, used)
+        chosen = find_markers(table, used, self.marker_sql, only)
+        self.rows_sql = table.scope
+        if used.marker:
+            keys = literals(marker.key for marker in chosen)
+            self.rows_sql = f"({table.scope} AND coalesce({self.marker_sql} IN ({keys}), false))"
+
+        no_results = [name for name in used_columns(table, used) if name not in (used.values or ())]
+        self._numbers = {
+            name: with_unit_column(table, used, name, table.measurement_sql(name, no_results))
+            for name in dict.fromkeys(marker.column for marker in chosen)
+        }
+        self.markers = with_units(
+            table, used, chosen, self._numbers, self.marker_sql, self.rows_sql
+        )
+        self.time = fields.sampling_time(table, used)
+        filled = " OR ".join(f"{number.value} IS NOT NULL" for number in self._numbers.values())
+        measured = f"({self.rows_sql} AND ({filled}))"
+        timed = f"{self.time.value} IS NOT NULL" if self.time else "true"
+        apart = [*marker_columns(used), *self._numbers]
+        refuse_labelled_summary(table, f"{measured} AND {timed}", apart)
+        self._shared = fields.shared_fields(table, used, self.time, measured)
+        self.subject_sql = self._shared["subjects"]
+        self._extras = self._add_extras(columns)
+        self._strata: dict[str, list[tuple[str, str, int]]] = {}
+
         for column in self._numbers:
             self._check_values(column)
+        # Rows that are left out need not make sense.
+        for name in self._shared.keys() & {"invalid", "derived"}:
+            measured = f"({measured} AND NOT {self._shared[name]})"
+        self._history = History(
+            table,
+            columns,
+            used,
+            subject=self.subject_sql,
+            marker=self.marker_sql,
+            time=self.time,
+            measured=measured,
+        )
+        self._history.check()
+        self._check_pooling(measured)
+        self._note_rows_left_out(measured)
 
     @property
     def n_readings(self) -> int:
         return sum(marker.n_rows for marker in self.markers)
+
+    @property
+    def notes(self) -> list[str]:
+        """How the file was read, where that was not plain."""
+        return self._notes + [
+            f"Converted {quoted(marker.name or marker.column)} from {listed(others)} to "
+            f"{quoted(marker.unit)}."
+            for marker in self.markers
+            if (others := [unit for unit in marker.units if not same_unit(unit, marker.unit)])
+        ]
 
     def describe(self) -> str:
         """Which columns were used: the reader should see a wrong guess at once."""
@@ -108,273 +125,208 @@ class ReadingsFile:
             "subject": quoted(used.subject) if used.subject else "none (one person)",
             "time": quoted(used.time) if used.time else "none (rows are taken in order)",
             "value": listed(list(used.values or ())),
+            "marker": listed(marker_columns(used)),
         }
-        for role in ("marker", "exclude", "valid", "stratum"):
-            if name := getattr(used, role):
-                roles[role] = quoted(name)
-        shown = ", ".join(f"{role} {name}" for role, name in roles.items())
-        return f"Read {self.table.n_rows:,} rows. Columns: {shown}."
+        for role in ("exclude", "valid", "stratum"):
+            roles[role] = quoted(name) if (name := getattr(used, role)) else ""
+        shown = ", ".join(f"{role} {name}" for role, name in roles.items() if name)
+        files = f" of {len(self.table.files)} files" if len(self.table.files) > 1 else ""
+        return f"Read {self.table.n_rows:,} rows{files}. Columns: {shown}."
+
+    def convert(self, marker: Marker, unit: str) -> None:
+        """Hand a marker's values over in `unit`, which differs from its own by a prefix."""
+        if not same_unit(marker.unit, unit):
+            self.markers = [replace(m, unit=unit) if m == marker else m for m in self.markers]
 
     def settle_dates(self, *, gaps_matter: bool) -> None:
         """Dates like 03/04/2024 need no format if every reading of them gives the same result."""
-        time, column = self.time, self.columns.time
-        if time is None or column is None or not time.rivals:
+        table, time, column = self.table, self.time, self.columns.time
+        if time is None or column is None:
             return
+        if gaps_matter:
+            self._history.check_time_unit()
         for rival in time.rivals:
-            if gaps_matter or self.table.space.rows(
-                f"""FROM (SELECT {self._shared["subjects"]} s, {time.value} a, {rival} b FROM cells)
-                    QUALIFY b < lag(b) OVER (PARTITION BY s ORDER BY a) LIMIT 1"""
-            ):
-                self.table.refuse_ambiguous_dates(column, replace(time, rivals=(rival,)))
+            reordered = f"""
+                FROM (SELECT {self.subject_sql} s, {time.value} a, {rival} b FROM cells
+                      WHERE {self.rows_sql})
+                QUALIFY b < lag(b) OVER (PARTITION BY s ORDER BY a) LIMIT 1"""
+            # Between files, the dates also decide which rows are the same reading.
+            if gaps_matter or len(table.files) > 1 or table.space.rows(reordered):
+                refuse_ambiguous(table, column, time.value, rival)
 
-    def parts(self, most_rows: int | None = None) -> Iterator[Readings]:
-        """Marker after marker, in parts of about `most_rows` rows that never split a subject."""
-        space = self.table.space
-        for column in self._numbers:
-            markers = [marker for marker in self.markers if marker.column == column]
-            counts = np.array([-(-m.n_rows // (most_rows or m.n_rows)) for m in markers])
-            if counts.sum() == 1:
-                yield self._assemble(
-                    markers[0], space.arrays(f"{self._query(column)} ORDER BY index")
-                )
-                continue
-            # One sort lets each part be read without a pass over the others.
-            keys = np.array([marker.key for marker in markers], object)
-            staged = space.fresh_name("staged")
-            with space.lend({"key": keys, "n": counts, "start": counts.cumsum() - counts}) as plan:
-                space.run(
-                    f"CREATE TABLE {staged} AS SELECT found.* EXCLUDE (key), "
-                    "(start + hash(subjects) % n::UBIGINT)::INT AS part "
-                    f"FROM ({self._query(column, key=self._key)}) AS found "
-                    f"JOIN {plan} AS plan ON found.key = plan.key::VARCHAR ORDER BY part, index"
-                )
-            for part, position in enumerate(np.repeat(np.arange(len(markers)), counts)):
-                found = space.arrays(f"FROM {staged} WHERE part = {part}")
-                if len(found["index"]):
-                    yield self._assemble(markers[position], found)
-            space.run(f"DROP TABLE {staged}")
+    def by_subjects(self, most_rows: int | None = None) -> Iterator[list[MarkerRows]]:
+        """Parts of about `most_rows` readings, each with every marker that its subjects have."""
+        space, query = self.table.space, self._query()
+        n_parts = -(-self.n_readings // (most_rows or self.n_readings))
+        if n_parts == 1:
+            yield self._split(space.arrays(f"{query} ORDER BY index"))
+            return
+        # One sort lets each part be read without a pass over the others.
+        staged = space.fresh_name("staged")
+        space.allow_columns(len(self.table.columns) + len(space.rows(f"DESCRIBE {query}")))
+        space.run(
+            f"CREATE TABLE {staged} AS SELECT *, (hash(subjects) % {n_parts})::INT AS part "
+            f"FROM ({query}) ORDER BY part, index"
+        )
+        for part in range(n_parts):
+            found = space.arrays(f"FROM {staged} WHERE part = {part}")
+            if len(found["index"]):
+                yield self._split(found)
+        space.run(f"DROP TABLE {staged}")
+
+    def parts(self, most_rows: int | None = None) -> Iterator[MarkerRows]:
+        """`by_subjects`, one marker at a time."""
+        for part in self.by_subjects(most_rows):
+            yield from part
 
     def strata(self, marker: Marker) -> list[tuple[str, int]]:
-        """The strata of a marker's readings, each with the number of its first row."""
+        """The strata of a marker's readings, each with the `rowid` of its first row."""
         if marker.column not in self._strata:
             self._strata[marker.column] = self.table.space.rows(
-                f"""SELECT {self._key}, {self._shared["strata"]}, min({self.table.cells.line})
-                    FROM cells WHERE {self.rows_sql}
-                                     AND {self._numbers[marker.column].value} IS NOT NULL
-                    GROUP BY 1, 2 ORDER BY 3 LIMIT {20 * MOST_MARKERS}"""
+                f"""SELECT {self.marker_sql}, {self._shared["strata"]}, min(rowid) FROM cells
+                    WHERE {self.rows_sql} AND {self._numbers[marker.column].value} IS NOT NULL
+                    GROUP BY 1, 2 ORDER BY 3 LIMIT {20 * len(self.markers) + 1000}"""
             )
-        found = self._strata[marker.column]
-        return [(label, line) for key, label, line in found if key == marker.key]
+        return [
+            (label, row) for key, label, row in self._strata[marker.column] if key == marker.key
+        ]
 
-    def _query(self, column: str, **extra: str) -> str:
-        number = self._numbers[column]
-        fields = {
-            "index": "rowid",
-            "values": number.value,
-            "unreadable": self.table.unreadable_sql(column, number.value),
-            **({"censored": f"({number.censored})::TINYINT"} if number.censored != "0" else {}),
-            **self._shared,
-            **extra,
-        }
-        chosen = ", ".join(f'{sql} AS "{name}"' for name, sql in fields.items())
-        return f"SELECT {chosen} FROM cells WHERE {self.rows_sql}"
-
-    def _assemble(self, marker: Marker, found: dict[str, np.ndarray]) -> Readings:
-        values = found["values"].astype(float)
-        reason = np.where(found["unreadable"], UNREADABLE, 0).astype(np.int8)
-        if "invalid" in found:
-            reason[found["invalid"]] = INVALID
-        original = np.arange(len(values))
-        if "fingerprint" in found:
-            original = _originals(found)
-            repeat = original != np.arange(len(values))
-            reason[repeat & (reason == 0) & ~np.isnan(values)] = DUPLICATE
-        values[reason != 0] = np.nan
-        subjects, strata = found["subjects"], found.get("strata")
-        unmeasured = np.isnan(values)
-        if unmeasured.any():
-            # A row with neither reading nor subject, such as a footer, must not count as a person.
-            blank = subjects == ""
-            subjects[blank] = subjects[np.argmin(blank)]
-        if strata is not None:
-            strata = _tidy_strata(strata, subjects, unmeasured)
-        censored = found.get("censored")
-        step = self.columns.resolution
-        return Readings(
-            marker=marker.name,
-            unit=marker.unit,
-            index=found["index"],
-            values=values,
-            subjects=subjects,
-            times=found.get("times"),
-            censored=None if censored is None else np.where(unmeasured, 0, censored),
-            exclude=found.get("exclude"),
-            resolution=found.get("resolution", None if step is None else fixed_step(step)),
-            strata=strata,
-            groups=found.get("groups"),
-            reason=reason,
-            original=original,
-        )
-
-    def _markers(self) -> list[Marker]:
-        table, column = self.table, self.columns.marker
-        if column is None:
-            names = [
-                (split_unit(name)[0] if split_unit(name)[1] else name) for name in self._numbers
-            ]
-            if len(set(names)) < len(names):
-                names = list(self._numbers)
-            return [
-                Marker(
-                    "" if len(names) == 1 and fold(name) in USUAL["value"] else name,
-                    value,
-                    table.n_rows,
-                )
-                for name, value in zip(names, self._numbers, strict=True)
-            ]
-        (value,) = self._numbers
-        label = table.label_sql(column)
-        unnamed = f"{label} IS NULL AND {table.present_sql(value)} IS NOT NULL"
-        table.refuse(column, unnamed, "name the marker, or remove the row")
-        found = table.space.rows(
-            f"SELECT min({label}), count(*), {self._key} AS key FROM cells WHERE key IS NOT NULL "
-            f"GROUP BY key ORDER BY key LIMIT {MOST_MARKERS + 1}"
-        )
-        if not 0 < len(found) <= MOST_MARKERS:
-            raise ValueError(
-                f"{table.source}, column {quoted(column)}: a file may hold 1 to "
-                f"{MOST_MARKERS:,} markers: name the right column with --marker"
-            )
-        return [Marker(name, value, count, key) for name, count, key in found]
-
-    def _chosen(self, markers: list[Marker], only: Sequence[str] | None) -> list[Marker]:
-        names = [marker.name for marker in markers]
-        for name in only or ():
-            if fold(name) not in map(fold, names):
-                raise ValueError(
-                    f"{self.table.source} has no marker {quoted(name)}: "
-                    f"--only takes one of {listed(names)}"
-                )
-        return [marker for marker in markers if not only or fold(marker.name) in map(fold, only)]
-
-    def _units(self, value: str) -> dict[str, str]:
-        """The one unit of each marker that states any, by the marker's key."""
-        table = self.table
-        column = unit_column(table, self.columns, value)
-        if column is None:
-            return {}
-        first: dict[str, tuple[str, int]] = {}
-        for key, unit, line in table.space.rows(
-            f"""SELECT {self._key} AS key, {table.present_sql(column)} AS unit,
-                       min({table.cells.line}) AS earliest
-                FROM cells WHERE {self.rows_sql} AND unit IS NOT NULL
-                                 AND {self._numbers[value].value} IS NOT NULL
-                GROUP BY key, unit ORDER BY earliest LIMIT {20 * MOST_MARKERS}"""
-        ):
-            expected, since = first.setdefault(key, (unit, line))
-            if not same_unit(unit, expected):
-                raise ValueError(
-                    f"{table.source}, row {line}, column {quoted(column)}: "
-                    f"{quoted(key.upper() or value)} is in {quoted(unit)} here and in "
-                    f"{quoted(expected)} in row {since}: convert its values to one unit, "
-                    "or, if these are different markers, name their column with --marker"
-                )
-        return {key: unit for key, (unit, _) in first.items()}
-
-    def _shared_sql(self) -> dict[str, str]:
-        """SQL for what does not depend on the marker."""
+    def _add_extras(self, given: Columns) -> dict[str, dict[str, str]]:
+        """Add the chosen columns to the shared fields. Gives their fields by the user's names."""
         table, used = self.table, self.columns
-        measured = " OR ".join(f"{number.value} IS NOT NULL" for number in self._numbers.values())
-        timed = f"{self.time.value} IS NOT NULL" if self.time else "true"
-        refuse_labelled_summary(table, f"({measured}) AND {timed}", [used.marker, *self._numbers])
-        fields = {"subjects": literal(ONE_SUBJECT)}
-        for name, column in (("subjects", used.subject), ("strata", used.stratum)):
-            if column:
-                blank = f"{table.text_sql(column)} IS NULL AND {self.rows_sql} AND ({measured})"
-                table.refuse(column, blank, "fill it in, or remove the row")
-                fields[name] = f"coalesce({table.label_sql(column)}, '')"
-        if used.subject:
-            label = table.text_sql(used.subject)
-            cut = rf"contains({label}, 'E+') AND regexp_full_match({label}, '\d[.,]\d+E\+\d\d')"
-            remedy = "was rounded by a spreadsheet, which merges people: export the column as text"
-            table.refuse(used.subject, cut, remedy)
-        if used.group:
-            fields["groups"] = f"coalesce({table.label_sql(used.group)}, '')"
-        if self.time:
-            fields["times"] = self.time.value
-            # Without times, equal rows are repeat measurements that happen to agree.
-            named = [table.cell_sql(name) for name in table.columns if table.header(name)]
-            fields["fingerprint"] = f"hash({', '.join(named)})"
-        if used.exclude:
-            truth = table.truth_sql(used.exclude, ["exclude", "excluded"], ["include", "included"])
-            fields["exclude"] = f"coalesce({truth}, false)"
-        if used.valid:
-            truth = table.truth_sql(used.valid, ["valid", "ok"], ["invalid", "not valid"])
-            fields["invalid"] = f"coalesce(NOT {truth}, false)"
-        if used.resolution is not None and fixed_step(used.resolution) is None:
-            step = fields["resolution"] = table.exact_number_sql(used.resolution)
-            table.refuse(used.resolution, f"{step} < 0", "is no rounding step: give 0 or more")
-        return fields
+        extras: dict[str, dict[str, str]] = {"covariates": {}, "shown": {}}
+        for role, keys in extras.items():
+            for name, column in zip(getattr(given, role), getattr(used, role), strict=True):
+                keys[name] = f"{role}_{len(keys)}"
+                self._shared[keys[name]] = (
+                    f"{table.cell_sql(column)}::VARCHAR"
+                    if role == "shown"
+                    else fields.covariate_sql(table, column, categorical=column in used.categorical)
+                )
+        return extras
+
+    def _own_fields(self, column: str) -> dict[str, str]:
+        """The fields of one column of values. Those that no row needs are left out."""
+        table, number = self.table, self._numbers[column]
+        own = {"values": number.value, "unreadable": table.unreadable_sql(column, number.value)}
+        if number.censored != "0":
+            own["censored"] = f"({number.censored})::TINYINT"
+        markers = [marker for marker in self.markers if marker.column == column]
+        if not all(same_unit(unit, marker.unit) for marker in markers for unit in marker.units):
+            # Rows without a unit are in their marker's only one.
+            stated = power_sql(number.unit, markers)
+            cases = " ".join(
+                f"WHEN {literal(m.key)} THEN {split_prefix(m.units[0])[1]}"
+                for m in markers
+                if m.units
+            )
+            own["power"] = f"coalesce({stated}, CASE {self.marker_sql} {cases} ELSE 0 END)"
+        if number.numeral != "NULL" and self._fixed_step is None:
+            decimals = decimals_sql(number.numeral, number.value)
+            if table.first(f"{self.rows_sql} AND {decimals} > 0"):
+                own["decimals"] = decimals
+        return own
+
+    @property
+    def _fixed_step(self) -> float | None:
+        return None if self.columns.resolution is None else fixed_step(self.columns.resolution)
+
+    def _query(self) -> str:
+        chosen = dict(self._shared)
+        if self.columns.marker and len(self.markers) > 1:
+            chosen["marker"] = self.marker_sql
+        for number, column in enumerate(self._numbers):
+            chosen |= {f"{number}.{name}": sql for name, sql in self._own_fields(column).items()}
+        selected = ", ".join(f'{sql} AS "{name}"' for name, sql in chosen.items())
+        return f"SELECT {selected} FROM cells WHERE {self.rows_sql}"
+
+    def _split(self, found: Mapping[str, np.ndarray]) -> list[MarkerRows]:
+        rows: dict[str, np.ndarray | slice] = {m.key: slice(None) for m in self.markers}
+        if "marker" in found:
+            keys, codes = labels(found["marker"], "marker")
+            groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+            rows = dict(zip(keys, groups, strict=True))
+        prefixes = {column: str(number) for number, column in enumerate(self._numbers)}
+        names = {name: name.rpartition(".") for name in found}
+        part = []
+        for marker in (marker for marker in self.markers if marker.key in rows):
+            own = {
+                short: found[name][rows[marker.key]]
+                for name, (prefix, _, short) in names.items()
+                if prefix in ("", prefixes[marker.column])
+            }
+            part.append(assemble(marker, own, self._extras, self._fixed_step))
+        return part
 
     def _check_values(self, column: str) -> None:
-        table, value = self.table, self._numbers[column].value
-        rows = self.rows_sql
-        unreadable = f"({rows}) AND {table.unreadable_sql(column, value)}"
-        if not table.first(f"({rows}) AND {value} IS NOT NULL"):
+        table, value, rows = self.table, self._numbers[column].value, self.rows_sql
+        unreadable = f"{rows} AND {table.unreadable_sql(column, value)}"
+        if not table.first(f"{rows} AND {value} IS NOT NULL"):
             remedy = "is not a number, nor is any other cell: name the right column with --value"
             table.refuse(column, unreadable, remedy)
             raise ValueError(f"{table.source}, column {quoted(column)}: every value is missing")
-        table.refuse_marks_apart(column, self._numbers[column])
-        if note := table.unreadable_note(column, unreadable):
-            self.notes.append(note)
+        if note := table.listing(column, unreadable, "unreadable"):
+            self._notes.append(note)
+
+    def _check_pooling(self, measured: str) -> None:
+        table, used = self.table, self.columns
+        values, candidates = {}, unused_columns(table, used)
+        for column, number in self._numbers.items():
+            markers = [marker for marker in self.markers if marker.column == column]
+            name = self.marker_sql if used.marker else literal(markers[0].name)
+            values[name] = number.value
+            if any(not same_unit(unit, m.unit) for m in markers for unit in m.units):
+                values[name] += f" * pow(10, coalesce({power_sql(number.unit, markers)}, 0))"
+                # Albumin in g/dL of serum and in mg/L of urine converts, but is not one marker.
+                candidates += filter(None, [unit_column(table, used, column)])
+        check_one_marker(
+            table,
+            [name for name in dict.fromkeys(candidates) if name not in used.ignore],
+            values,
+            subject=self.subject_sql,
+            time=self.time.value if self.time else "rowid",
+            rows=measured,
+            named_by=marker_columns(used),
+        )
+
+    def _note_rows_left_out(self, measured: str) -> None:
+        table = self.table
+        if self.columns.where:
+            (count,) = table.space.row(f"SELECT count(*) FROM cells WHERE NOT {table.scope}")
+            self._notes.append(f"Left out {count:,} rows that do not meet --where.")
+        if self.time and self.columns.time and self.time.partial != "false":
+            partial = f"{measured} AND {self.time.partial}"
+            note = table.listing(self.columns.time, partial, "without a day")
+            self._notes += filter(None, [note])
 
 
 def load_readings(
-    path: str | Path,
+    paths: Paths,
     columns: Columns | None = None,
     dialect: Dialect | None = None,
     *,
     known_markers: Sequence[str] = (),
     only: Sequence[str] | None = None,
     gaps_matter: bool = True,
-) -> tuple[list[Readings], list[str]]:
-    """Every marker of a file in memory, and notes for the user on how it was read."""
-    with open_table(path, dialect) as table:
+) -> tuple[list[MarkerRows], list[str]]:
+    """Read every marker of a file, or of several that make one history, into memory.
+
+    Args:
+        paths: As for `open_table`.
+        columns: The columns that are not to be found by their usual names.
+        dialect: What the files leave in doubt.
+        known_markers: Names that columns of values may have.
+        only: The markers to read, if not all.
+        gaps_matter: Whether dates must be certain, and not only their order.
+
+    Returns:
+        The rows of each marker, and notes for the user on how they were read.
+
+    Example:
+        >>> (hgb,), notes = load_readings("blood.csv", Columns(values=["HGB"]))  # doctest: +SKIP
+    """
+    with open_table(paths, dialect) as table:
         file = ReadingsFile(table, columns or Columns(), known_markers=known_markers, only=only)
         file.settle_dates(gaps_matter=gaps_matter)
         markers = list(file.parts())
     return markers, [file.describe(), *file.notes, *left_out(markers)]
-
-
-def left_out(markers: Sequence[Readings]) -> list[str]:
-    """Notes that count the readings which the file keeps from being used."""
-    counts = sum(np.bincount(readings.reason, minlength=len(REASONS)) for readings in markers)
-    held = zip(REASONS, np.ravel(counts), strict=True)
-    return [f"Left out {count:,} {reason} readings." for reason, count in held if reason and count]
-
-
-def _tidy_strata(strata: np.ndarray, subjects: np.ndarray, unmeasured: np.ndarray) -> np.ndarray:
-    """`f` and `F` are one stratum, and a row with no reading need not name any."""
-    if unmeasured.any() and not unmeasured.all():
-        known = dict(zip(subjects[~unmeasured], strata[~unmeasured], strict=True))
-        spare = strata[np.argmin(unmeasured)]
-        strata[unmeasured] = [known.get(subject, spare) for subject in subjects[unmeasured]]
-    distinct, codes = labels(strata, "strata")
-    spelling = {label.casefold(): label for label in distinct[::-1]}
-    return np.array([spelling[label.casefold()] for label in distinct], object)[codes]
-
-
-def _originals(found: dict[str, np.ndarray]) -> np.ndarray:
-    """For each row, the first row that equals it in every cell."""
-    prints = found["fingerprint"]
-    original = np.arange(len(prints))
-    ordered = np.sort(prints)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    suspects = np.flatnonzero(np.isin(prints, repeated))
-    _, first, which = np.unique(prints[suspects], return_index=True, return_inverse=True)
-    earlier = suspects[first[which]]
-    # Hashes can collide, so what matters to the result is compared as well.
-    keys = [found[name] for name in ("subjects", "times", "values")]
-    equal = np.logical_and.reduce([key[suspects] == key[earlier] for key in keys])
-    original[suspects[equal]] = earlier[equal]
-    return original

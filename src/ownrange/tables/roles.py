@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ownrange.arguments import choice
+from ownrange.cohort.times import TIME_UNITS
 from ownrange.tables.names import (
     PEOPLE,
     UNIT_OF,
@@ -14,12 +16,20 @@ from ownrange.tables.names import (
     split_unit,
 )
 from ownrange.tables.parsing.dates import CLOCK, ORDERS, read_day
+from ownrange.tables.parsing.labels import NO, YES
 from ownrange.tables.table import Table
+from ownrange.tables.workspace import literals
 
 # Words in the names of columns that vary within one person's record.
 _NOT_A_PERSON = (
     *("lab", "site", "visit", "phase", "period", "season", "comment", "note", "remark", "method"),
     *("type", "status", "flag", "unit", "competition", "altitude", "instrument", "device", "age"),
+)
+# And in those of columns that many people share.
+_GROUPS = (
+    *("sex", "gender", "sport", "team", "club", "country", "nation", "region", "city", "cent"),
+    *("hospital", "clinic", "ward", "group", "arm", "batch", "plate", "run", "race", "ethnic"),
+    *("family", "house", "school", "cohort", "study", "year", "month", "class", "diagn"),
 )
 
 
@@ -30,7 +40,7 @@ class Columns:
     subject: str | None = None
     time: str | None = None
     values: Sequence[str] | None = None  # several for a wide file, with a marker in each
-    marker: str | None = None  # names each row's marker, in a long file
+    marker: str | Sequence[str] | None = None  # one or several that name a long file's markers
     unit: str | None = None
     exclude: str | None = None
     valid: str | None = None
@@ -38,38 +48,59 @@ class Columns:
     stratum: str | None = None
     group: str | None = None  # any further label to carry along, such as the laboratory
     one_subject: bool = False
+    exposed: str | None = None
+    time_unit: str = "days"  # of times that are bare numbers
+    where: Sequence[str] = ()  # COLUMN=VALUE for the rows to use
+    ignore: Sequence[str] = ()  # columns that say nothing about the readings
+    covariates: Sequence[str] = ()  # to hand over as numbers or, if they are none, as labels
+    categorical: Sequence[str] = ()  # the covariates whose numbers are labels
+    shown: Sequence[str] = ()  # to hand over as they were typed
 
 
 def resolve(table: Table, given: Columns, markers: Sequence[str] = ()) -> Columns:
     """The table's own names for the columns. `markers` may name columns of a wide file."""
     if given.one_subject and given.subject:
         raise ValueError("--one-subject and --subject contradict each other: give only one")
-    values = list(dict.fromkeys(table.require(name, "--value") for name in given.values or ()))
-    named = [given.subject, given.time, given.marker, given.stratum, given.exclude, given.valid]
-    taken = {fold(name) for name in [*values, *named] if name}
+    choice(given.time_unit, "--time-unit", TIME_UNITS)
+
+    def require(names: Sequence[str] | None, option: str) -> tuple[str, ...]:
+        return tuple(table.require(name, option) for name in names or ())
+
+    values = list(dict.fromkeys(require(given.values, "--value")))
+    marker = tuple(dict.fromkeys(require(marker_columns(given), "--marker")))
+    ignore = require(given.ignore, "--ignore")
+    named = [given.subject, given.time, given.stratum, given.exclude, given.valid]
+    taken = {fold(name) for name in [*values, *marker, *ignore, *named] if name}
 
     def find(role: str, name: str | None) -> str | None:
         usual = [usual for usual in USUAL[role] if usual not in taken]
         return table.find(name, f"--{role}", usual)
 
+    time = find("time", given.time)
+    if not marker and (usual := find("marker", None)) and _holds_markers(table, usual):
+        marker = (usual,)
+    exposed = find("exposed", given.exposed)
     found = replace(
         given,
         subject=None if given.one_subject else find("subject", given.subject),
-        time=find("time", given.time) if given.time else _time_column(table, find("time", None)),
-        marker=find("marker", given.marker),
+        time=time if given.time else _time_column(table, time, ignore),
+        marker=marker,
         exclude=find("exclude", given.exclude),
         valid=find("valid", given.valid),
+        exposed=exposed if given.exposed or _holds_truths(table, exposed) else None,
         stratum=table.find(given.stratum, "--by"),
         group=table.find(given.group, "--stability-by"),
+        ignore=ignore,
+        covariates=require(given.covariates, "--covariate"),
+        categorical=require(given.categorical, "--covariate"),
+        shown=require(given.shown, "--show"),
     )
-    if found.marker and not given.marker and not _holds_markers(table, found.marker):
-        found = replace(found, marker=None)
     if given.resolution is not None and fixed_step(given.resolution) is None:
         found = replace(found, resolution=table.find(given.resolution, "--resolution"))
     values = values or _value_columns(table, found, markers)
     if len(values) > 1 and (given.marker or given.unit):
         raise ValueError("--marker and --unit describe one column of values: give --value once")
-    found = replace(found, values=values, marker=found.marker if len(values) == 1 else None)
+    found = replace(found, values=values, marker=found.marker if len(values) == 1 else ())
     if found.subject in values or found.time in values:
         raise ValueError("--value must name another column than --subject and --time do")
     if found.subject is None and not given.one_subject:
@@ -77,10 +108,53 @@ def resolve(table: Table, given: Columns, markers: Sequence[str] = ()) -> Column
     return found
 
 
+def marker_columns(columns: Columns) -> list[str]:
+    return [columns.marker] if isinstance(columns.marker, str) else list(columns.marker or ())
+
+
 def unit_column(table: Table, columns: Columns, value: str) -> str | None:
     own = [UNIT_OF.get(fold(value), f"{value} unit"), f"{value} units"]
     shared = USUAL["unit"] if len(columns.values or ()) == 1 else ()
-    return table.find(columns.unit, "--unit", [*own, *shared])
+    found = table.find(columns.unit, "--unit", [*own, *shared])
+    return None if found in columns.ignore else found
+
+
+def derived_column(table: Table, columns: Columns) -> str | None:
+    """CDISC's ADaM marks a row that was computed from others, such as their maximum, in DTYPE."""
+    trial = any(fold(name) in ("aval", "avalc") for name in table.columns)
+    found = table.find(None, "--ignore", ["dtype"]) if trial else None
+    return None if found in columns.ignore else found
+
+
+def used_columns(table: Table, found: Columns) -> list[str]:
+    """The columns that have a role, or that the user has ruled out. Those only shown have none."""
+    single = (found.subject, found.time, found.exclude, found.valid, found.resolution)
+    units = [unit_column(table, found, value) for value in found.values or ()]
+    named = {
+        *(*single, found.stratum, found.exposed, derived_column(table, found), *units),
+        *(*(found.values or ()), *marker_columns(found), *found.covariates, *found.ignore),
+    }
+    return [name for name in table.columns if name in named]
+
+
+def unused_columns(table: Table, found: Columns) -> list[str]:
+    used = {*used_columns(table, found), found.group, *table.qualifiers}
+    return [name for name in table.columns if name not in used]
+
+
+def names_people(column: str) -> bool:
+    """Whether a header is like `Name`, `Surname` or `Patient label`, and not `Patient age`."""
+    name = fold(column)
+    if name in ("name", "fullname", "surname", "lastname", "initials", *USUAL["subject"]):
+        return True
+    return any(word in name for word in ("subj", *PEOPLE)) and not names_occasions(column)
+
+
+def names_occasions(column: str) -> bool:
+    """Whether a header tells of a sample's circumstances, or of a group of people."""
+    return any(word in fold(column) for word in (*_NOT_A_PERSON, *_GROUPS) if word != "lab") or (
+        "lab" in fold(column).replace("label", "")
+    )
 
 
 def clock_column(table: Table, time: str) -> str | None:
@@ -101,9 +175,10 @@ def fixed_step(resolution: str) -> float | None:
         return None
 
 
-def _unused(table: Table, found: Columns) -> list[str]:
-    used = [name for name in vars(found).values() if isinstance(name, str)]
-    return [name for name in table.columns if name not in (*used, *(found.values or ()))]
+def _holds_truths(table: Table, column: str | None) -> bool:
+    if column is None:
+        return False
+    return not table.first(f"lower({table.present_sql(column)}) NOT IN ({literals([*YES, *NO])})")
 
 
 def _holds_markers(table: Table, column: str) -> bool:
@@ -118,12 +193,14 @@ def _holds_markers(table: Table, column: str) -> bool:
 
 def _value_columns(table: Table, found: Columns, markers: Sequence[str]) -> list[str]:
     by_marker = [table.find(None, "--value", [marker]) for marker in markers if marker]
-    if any(by_marker) and found.marker is None:
+    if any(by_marker) and not found.marker:
         return list(dict.fromkeys(filter(None, by_marker)))
-    if usual := table.find(None, "--value", USUAL["value"]):
+    ignored = list(map(fold, found.ignore))
+    if usual := table.find(None, "--value", [n for n in USUAL["value"] if n not in ignored]):
         return [usual]
     # A column with no header holds the row numbers of R or pandas.
-    numeric = table.numeric_columns(name for name in _unused(table, found) if table.header(name))
+    unused = [n for n in unused_columns(table, found) if n not in table.index_columns]
+    numeric = table.numeric_columns(unused)
     if len(numeric) != 1:
         raise ValueError(
             f"{table.source}: say which column holds the readings with --value: "
@@ -132,12 +209,12 @@ def _value_columns(table: Table, found: Columns, markers: Sequence[str]) -> list
     return numeric
 
 
-def _time_column(table: Table, usual: str | None) -> str | None:
+def _time_column(table: Table, usual: str | None, ignore: Sequence[str]) -> str | None:
     """Dates under an unusual name must not be passed over: the rows may be in any order."""
     partial = ("day", "time")  # may be the day of the month, or the time of day
     if usual and fold(split_unit(usual)[0]) not in partial:
         return usual
-    dated = _dated_columns(table)
+    dated = [name for name in _dated_columns(table) if name not in ignore]
     if usual is None or usual in dated:
         rivals = [usual] if usual else dated
     elif dated:
@@ -172,23 +249,25 @@ def _dated_columns(table: Table) -> list[str]:
 
 def _check_one_person(table: Table, found: Columns) -> None:
     """Judging many people as one would flag them for differing from each other."""
-    unused = _unused(table, found)
+    unused = unused_columns(table, found)
     personal = [
         c for c in unused if fold(c) == "name" or any(w in fold(c) for w in ("subj", *PEOPLE))
     ]
     others = [c for c in unused if c in personal or not any(w in fold(c) for w in _NOT_A_PERSON)]
     numeric = table.numeric_columns(others)
     time = table.text_sql(found.time) if found.time else "rowid"
-    marker = table.text_sql(found.marker) if found.marker else "''"
+    marker = ", ".join(map(table.text_sql, marker_columns(found))) or "''"
     for column in others:
         text = table.text_sql(column)
-        filled, labels, whole, runs, occasions, labelled_occasions = table.space.row(
-            f"""SELECT count(t), count(DISTINCT t), bool_and(regexp_full_match(t, '\\d+')),
+        n_rows, filled, labels, whole, runs, occasions, labelled_occasions = table.space.row(
+            f"""SELECT count(*), count(t), count(DISTINCT t),
+                       bool_and(regexp_full_match(t, '\\d+')),
                        1 + count(*) FILTER (t <> before), count(DISTINCT o), count(DISTINCT (o, t))
                 FROM (SELECT {text} AS t, lag({text}) OVER (ORDER BY rowid) AS before,
-                             ({time}, {marker}) AS o FROM cells WHERE rowid < 100000)"""
+                             ({time}, {marker}) AS o
+                      FROM cells WHERE {table.scope} LIMIT 100000)"""
         )
-        repeats = 2 * filled > min(table.n_rows, 100_000) and 1 < labels < filled
+        repeats = 2 * filled > n_rows and 1 < labels < filled
         # Whole numbers may be measurements, unless they come in blocks or tell rows of a day apart.
         blocks = runs == labels and 2 * labels <= filled
         numbered = whole and (blocks or labelled_occasions > 1.2 * occasions)

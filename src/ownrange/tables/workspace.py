@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ class Workspace:
         self.folder = folder
         self.database = database
         self._serial = itertools.count()
+        self._columns = 0
 
     def run(self, query: str, *parameters: Any) -> duckdb.DuckDBPyConnection:
         return self.database.execute(query, list(parameters))
@@ -41,8 +42,15 @@ class Workspace:
 
     def allow_columns(self, count: int) -> None:
         """Every column needs a few blocks that cannot spill to disk."""
-        if count > 50:
-            self.run(f"SET memory_limit = '{MEMORY_MB + 2 * count}MB'")
+        self._columns = max(self._columns, count)
+        if self._columns > 50:
+            self.run(f"SET memory_limit = '{MEMORY_MB + 2 * self._columns}MB'")
+
+    def lookup(self, pairs: str, key: str) -> str:
+        """SQL for the `found` that goes with `key`, among the rows of a query `wanted, found`."""
+        table = self.fresh_name("lookup")
+        self.run(f"CREATE TABLE {table} AS FROM ({pairs}) AS pairs(wanted, found)")
+        return f"(SELECT found FROM {table} WHERE wanted = {key})"
 
     def fresh_name(self, stem: str) -> str:
         return f"{stem}_{next(self._serial)}"
@@ -88,6 +96,11 @@ def workspace() -> Iterator[Workspace]:
 def literal(text: str) -> str:
     """Text as an SQL string."""
     return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def literals(words: Iterable[str]) -> str:
+    """Texts as an SQL list, without its brackets."""
+    return ", ".join(map(literal, words))
 
 
 def identifier(name: str) -> str:

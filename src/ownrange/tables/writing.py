@@ -7,15 +7,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ownrange.arguments import missing
 from ownrange.tables.atomic import PathLike, atomic_output, check_output, to_stdout
-from ownrange.tables.formats.delimited import FORMULA
-from ownrange.tables.table import distinct_names
+from ownrange.tables.formats.cleaning import FORMULA
+from ownrange.tables.names import distinct_names
 from ownrange.tables.workspace import Workspace, identifier, literal, workspace
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 FORMATS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t", ".xlsx": "xlsx", ".parquet": "parquet"}
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CHARACTERS = 1_048_575, 16_384, 32_767  # Excel's own limits
@@ -34,6 +37,7 @@ class Output:
     name: str
     sql: str
     measured: bool = False  # text that a workbook should hold as numbers, where it is one
+    arrow_type: "pa.DataType | None" = None  # what Parquet should turn this text back into
 
 
 def check_table_output(
@@ -88,7 +92,13 @@ def write_query(
             names = distinct_names(map(_guarded, names))
             options = f"FORMAT csv, HEADER, DELIMITER '{form}'"
         named = [f"{sql} AS {identifier(name)}" for sql, name in zip(values, names, strict=True)]
-        space.run(f"COPY ({_select(named, rows)}) TO {literal(str(draft))} ({options})")
+        typed = {i: o.arrow_type for i, o in enumerate(outputs) if o.arrow_type is not None}
+        if form == "parquet" and typed:
+            from ownrange.tables.formats.parquet import write_typed
+
+            write_typed(space, _select(named, rows), typed, draft)
+        else:
+            space.run(f"COPY ({_select(named, rows)}) TO {literal(str(draft))} ({options})")
 
 
 def output_format(path: PathLike | None) -> str:
@@ -155,9 +165,6 @@ def _write_workbook(
     if len(outputs) > SHEET_COLUMNS:
         raise ValueError(f"{shown}: a sheet holds {SHEET_COLUMNS:,} columns: write .csv instead")
     values = [output.sql for output in outputs]
-    types = [kind for _, kind, *_ in space.rows(f"DESCRIBE {_select(values, rows)}")]
-    # Excel has no time zones.
-    values = [f"({v})::VARCHAR" if "ZONE" in k else v for v, k in zip(values, types, strict=True)]
     cursor = space.run(_select(values, rows))
     try:
         with xlsxwriter.Workbook(draft, {"constant_memory": True, "tmpdir": space.folder}) as book:

@@ -14,8 +14,7 @@ from ownrange.resampling import draws
 from ownrange.resampling.statistics import names
 from ownrange.results import Result, text_table
 from ownrange.tables.footers import refuse_bare_summary, refuse_labelled_summary
-from ownrange.tables.names import listed, quoted
-from ownrange.tables.table import distinct_names
+from ownrange.tables.names import distinct_names, listed, quoted
 
 _LEVEL = ("method", "confidence", "side", "seed")
 _DESIGN = ("paired", "compare", "clusters")

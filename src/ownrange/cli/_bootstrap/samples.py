@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ownrange import arguments, tables
-from ownrange.tables.names import USUAL, listed, quoted, same_unit
+from ownrange.tables.names import USUAL, listed, quoted
 from ownrange.tables.roles import unit_column
+from ownrange.tables.units import same_unit
 
 # Text that means "below the limit", once the user has said what the limit is.
 _UNQUANTIFIED = r"<\s*(l?loq|lod)|blq|bloq|bql|n\.?d\.?|not (detected|quantified)"

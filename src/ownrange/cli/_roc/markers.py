@@ -44,8 +44,8 @@ def read_markers(
     outcome = table.require(disease, "--disease", _DISEASE)
     who = table.find(subject, "--subject", USUAL["subject"])
     names = list(dict.fromkeys(table.require(name, "--marker") for name in markers))
-    # A column with no header holds the row numbers of R or pandas.
-    unused = (name for name in table.columns if name not in (outcome, who) and table.header(name))
+    apart = {outcome, who, *table.index_columns}
+    unused = (name for name in table.columns if name not in apart)
     names = names or table.numeric_columns(unused)
     if outcome in names:
         raise ValueError(f"{quoted(outcome)} is the disease, so it cannot be a --marker too")

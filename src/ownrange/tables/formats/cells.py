@@ -1,27 +1,42 @@
 """Load a file's cells into the table `cells`, whose columns are c0, c1, ... in the file's order.
 
 DuckDB is slow on thousands of columns, so the cells of a wide panel go one below the other, row
-after row, into the table `stack`. `Table` moves a column into `cells` when it is asked for.
+after row, into the table `stack`. `Grid` moves a column into `cells` when it is asked for.
 """
 
 import csv
 import glob
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import duckdb
-
+from ownrange.tables.formats.cleaning import EDGES, cleaned, trimmed
 from ownrange.tables.formats.layout import HEAD_ROWS, find_header, is_units
 from ownrange.tables.names import split_unit
-from ownrange.tables.workspace import Workspace, first_line, identifier
+from ownrange.tables.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 MOST_FIELD_CHARACTERS = 1_000_000
 MOST_LINE_CHARACTERS = 4_000_000
 STACK_FROM_COLUMNS = 1_000
 
-Record = tuple[int, list[str]]  # the row's number as the user sees it, and its trimmed cells
+Record = tuple[int, list[str]]  # the row's number as the user sees it, and its raw cells
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user can say about a file, where the file leaves doubt."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    missing: Sequence[str] | None = None
+    lookalikes: str | None = None  # whether labels like `Anna` and `anna` are "same" or "different"
 
 
 @dataclass
@@ -31,11 +46,25 @@ class Cells:
     names: list[str]
     types: list[str]
     line: str  # SQL for the number that a row has in the user's editor
-    trimmed: bool = True
     stacked: bool = False
     from_workbook: bool = False
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    index_names: list[str] = field(default_factory=list)  # of what pandas saved as its index
+    # By the index of a column: its true type if it is held as text, and why it cannot be used.
+    arrow_types: dict[int, "pa.DataType"] = field(default_factory=dict)
+    faults: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One of the files whose rows a table holds."""
+
+    source: str  # its name in a message
+    path: Path  # a private copy, if the input was a stream
+    rows: range  # of the table's `rowid`
+    cells: Cells  # as it was loaded, on its own
+    headers: dict[int, str]  # its name for each of the table's columns that it has
 
 
 @dataclass(frozen=True)
@@ -49,10 +78,13 @@ class Header:
     notes: list[str]
 
 
-def split_header(records: Iterable[Record], source: str) -> tuple[Header, Iterator[Record]]:
+def split_header(
+    records: Iterable[Record], source: str, *, guarded: bool
+) -> tuple[Header, Iterator[Record]]:
     """The header, and the rows below it that are not empty."""
-    filled = (record for record in records if any(record[1]))
-    head = list(itertools.islice(filled, HEAD_ROWS))
+    filled = (record for record in records if "".join(record[1]).strip(EDGES))
+    raw = list(itertools.islice(filled, HEAD_ROWS))
+    head = [(line, trimmed(cells, guarded=guarded)) for line, cells in raw]
     if not head:
         raise ValueError(f"{source} is empty: it needs a header row and rows of data")
     start = find_header([cells for _, cells in head])
@@ -67,25 +99,28 @@ def split_header(records: Iterable[Record], source: str) -> tuple[Header, Iterat
             if split_unit(joined := f"{name} ({unit.strip('()[]')})")[1]:
                 names[index] = joined
         notes.append(f"Took row {last_line} as units.")
-    return Header(line, cells, names, last_line, notes), itertools.chain(body, filled)
+    below = itertools.chain(raw[len(raw) - len(body) :], filled)
+    return Header(line, cells, names, last_line, notes), below
 
 
-def load_records(space: Workspace, records: Iterable[Record], source: str) -> Cells:
+def load_records(
+    space: Workspace, records: Iterable[Record], source: str, *, guarded: bool = False
+) -> Cells:
     """Load rows of any shape, and refuse those whose cells cannot be matched to the header."""
-    header, body = split_header(records, source)
+    header, body = split_header(records, source, guarded=guarded)
     width = len(header.cells)
     named = max(index for index, name in enumerate(header.cells) if name) + 1
     staged = space.folder / "staged.csv"
     stacked = width > STACK_FROM_COLUMNS
-    repeats = 0
+    repeats, last_name = 0, header.cells[named - 1]
     with staged.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
         for line, cells in body:
             if len(cells) != width:
-                if len(cells) < named or any(cells[width:]):
+                if len(cells) < named or any(trimmed(cells[width:])):
                     raise ValueError(_misfit(source, line, len(cells), header.line, width))
                 cells = (cells + [""] * width)[:width]
-            if cells == header.cells:
+            if last_name in cells[named - 1] and trimmed(cells, guarded=guarded) == header.cells:
                 repeats += 1
             elif stacked:
                 writer.writerows(zip(itertools.repeat(line), cells))
@@ -93,9 +128,10 @@ def load_records(space: Workspace, records: Iterable[Record], source: str) -> Ce
                 writer.writerow([line, *cells])
     names = ["t"] if stacked else [f"c{index}" for index in range(width)]
     columns = {"line": "BIGINT"} | dict.fromkeys(names, "VARCHAR")
+    chosen = ", ".join(f"{cleaned(name, guarded=guarded)} AS {name}" for name in names)
     space.allow_columns(len(names))
     space.run(
-        f"CREATE TABLE {'stack' if stacked else 'cells'} AS "
+        f"CREATE TABLE {'stack' if stacked else 'cells'} AS SELECT line, {chosen} "
         "FROM read_csv(?, columns = ?, auto_detect = false, header = false, "
         """delim = ',', quote = '"', escape = '"', new_line = '\\n', hive_partitioning = false, """
         "max_line_size = ?, buffer_size = ?, parallel = false)",
@@ -111,48 +147,9 @@ def load_records(space: Workspace, records: Iterable[Record], source: str) -> Ce
     return Cells(header.names, ["VARCHAR"] * width, "line", stacked=stacked, notes=header.notes)
 
 
-def load_parquet(space: Workspace, path: Path, source: str) -> Cells:
-    """One file, or every Parquet file under a folder in order of name. Types are kept."""
-    files = _parquet_files(path, source) if path.is_dir() else [path]
-    # Folders named like `sex=F` hold a column, but only those inside the folder given.
-    inner = {key for file in files for key in _folder_keys(file.relative_to(path).parent)}
-    outer = _folder_keys(path.absolute()) - inner if inner else set()
-    scan = "read_parquet(?, union_by_name = true, hive_partitioning = ?, hive_types_autocast = 0)"
-    arguments = [exact_path(file) for file in files], bool(inner)
-    try:
-        described = space.rows(f"DESCRIBE FROM {scan}", *arguments)
-        names = [name for name, *_ in described if name not in outer]
-        types = [kind for name, kind, *_ in described if name not in outer]
-        space.allow_columns(len(names))
-        chosen = ", ".join(f"{identifier(name)} AS c{index}" for index, name in enumerate(names))
-        space.run(f"CREATE TABLE cells AS SELECT {chosen} FROM {scan}", *arguments)
-    except (duckdb.IOException, duckdb.OutOfMemoryException):
-        raise
-    except duckdb.Error as error:
-        raise ValueError(f"{source} cannot be read as Parquet: {first_line(error)}") from None
-    return Cells(names, types, "rowid + 1", trimmed=False)
-
-
 def exact_path(path: Path) -> str:
     """DuckDB expands patterns, `~` and URLs. This names one local file and nothing else."""
     return glob.escape(str(path.absolute()))
-
-
-def _parquet_files(folder: Path, source: str) -> list[Path]:
-    files = sorted(
-        file
-        for file in folder.rglob("*")
-        if file.suffix.lower() in (".parquet", ".pq")
-        and file.is_file()
-        and not any(part[0] in "._" for part in file.relative_to(folder).parts)
-    )
-    if not files:
-        raise ValueError(f"{source} is a folder with no Parquet files: name a file instead")
-    return files
-
-
-def _folder_keys(folder: Path) -> set[str]:
-    return {part.partition("=")[0] for part in folder.parts if "=" in part}
 
 
 def _misfit(source: str, line: int, found: int, header_line: int, width: int) -> str:

@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import duckdb
+from charset_normalizer import from_bytes
 
 from ownrange.tables.formats.cells import (
     MOST_FIELD_CHARACTERS,
@@ -18,23 +19,20 @@ from ownrange.tables.formats.cells import (
     load_records,
     split_header,
 )
+from ownrange.tables.formats.cleaning import cleaned
 from ownrange.tables.formats.layout import HEAD_ROWS, find_separator
 from ownrange.tables.workspace import Workspace
 
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # by preference: numbers are no prose to judge
 DIRECT_FROM_BYTES = 1 << 20
 DIRECT_TO_COLUMNS = 300
-# How text starts if a spreadsheet would run it, after any apostrophes that already guard it.
-FORMULA = r"'*[-=+@\t\r]"
 
 _CHUNK = 1 << 20
 _NO_SEPARATOR = "\x1f"
-_GUARDED = re.compile("'" + FORMULA)
 
 
 def load_delimited(space: Workspace, path: Path, source: str, encoding: str | None) -> Cells:
-    sample, line_count = _survey(path)
-    encoding = encoding or _encoding(sample, source)
+    encoding = encoding or _encoding(path, source)
     limit = csv.field_size_limit(MOST_LINE_CHARACTERS * HEAD_ROWS)
     try:
         with closing(_lines(path, encoding, source)) as lines:
@@ -46,36 +44,41 @@ def load_delimited(space: Workspace, path: Path, source: str, encoding: str | No
 
         cells = None
         if separator and encoding == "utf_8" and path.stat().st_size >= DIRECT_FROM_BYTES:
-            cells = _load_directly(space, path, separator, records(), line_count, source)
-        cells = cells or load_records(space, records(), source)
+            cells = _load_directly(space, path, separator, records(), source)
+        cells = cells or load_records(space, records(), source, guarded=True)
     finally:
         csv.field_size_limit(limit)
     cells.separator = separator
     return cells
 
 
-def _survey(path: Path) -> tuple[bytes, int]:
-    """The first stretch of the file that is not plain ASCII, and its lines up to the last text."""
-    sample, breaks, trailing = b"", 0, 0
-    with path.open("rb") as file:
-        while chunk := file.read(_CHUNK):
-            while chunk[-1] >= 0x80 and len(chunk) < _CHUNK + 4096 and (more := file.read(4)):
-                chunk += more  # end on a whole character
-            if not sample or (sample.isascii() and not chunk.isascii()):
-                sample = chunk
-            breaks += chunk.count(b"\n")
-            text = chunk.rstrip(b"\r\n")
-            trailing = chunk.count(b"\n", len(text)) + (0 if text else trailing)
-    return sample, breaks - trailing + 1
-
-
-def _encoding(sample: bytes, source: str) -> str:
-    from charset_normalizer import from_bytes
-
+def _encoding(path: Path, source: str) -> str:
+    """Of the first stretch that is not ASCII. The rest must then decode without an error."""
+    sample = next(itertools.filterfalse(bytes.isascii, _chunks(path)), b"")
     fits = from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
     if not fits:
         raise ValueError(_not_text(source))
     return min((fit.encoding for fit in fits), key=ENCODINGS.index)
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK):
+            while chunk[-1] >= 0x80 and len(chunk) < _CHUNK + 4096 and (more := file.read(4)):
+                chunk += more  # end on a whole character
+            yield chunk
+
+
+def _count_lines(path: Path) -> int | None:
+    """The lines up to the last text; None if the file has NUL, which only `_lines` drops."""
+    breaks = trailing = 0
+    for chunk in _chunks(path):
+        if b"\0" in chunk:
+            return None
+        breaks += chunk.count(b"\n")
+        text = chunk.rstrip(b"\r\n")
+        trailing = chunk.count(b"\n", len(text)) + (0 if text else trailing)
+    return breaks - trailing + 1
 
 
 def _not_text(source: str) -> str:
@@ -116,8 +119,7 @@ def _records(lines: Iterator[str], separator: str, source: str) -> Iterator[Reco
     line = 1
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
-            yield line, [c[1:] if c[:1] == "'" and _GUARDED.match(c) else c for c in cells]
+            yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
         cause = (
@@ -130,25 +132,22 @@ def _records(lines: Iterator[str], separator: str, source: str) -> Iterator[Reco
 
 
 def _load_directly(
-    space: Workspace,
-    path: Path,
-    separator: str,
-    records: Iterator[Record],
-    line_count: int,
-    source: str,
+    space: Workspace, path: Path, separator: str, records: Iterator[Record], source: str
 ) -> Cells | None:
     """DuckDB's parallel reader, for a file with exactly one row on each line below the header.
 
     Any other file gives None and goes through `load_records`, which names a faulty line.
     """
-    header, _ = split_header(records, source)
-    if len(header.cells) > DIRECT_TO_COLUMNS:
+    header, _ = split_header(records, source, guarded=True)
+    line_count = _count_lines(path)
+    if len(header.cells) > DIRECT_TO_COLUMNS or line_count is None:
         return None
     names = [f"c{index}" for index in range(len(header.cells))]
+    chosen = ", ".join(f"{cleaned(name, guarded=True)} AS {name}" for name in names)
     space.allow_columns(len(names))
     try:
         space.run(
-            f"CREATE TABLE cells AS SELECT {', '.join(f'{_tidied(c)} AS {c}' for c in names)} "
+            f"CREATE TABLE cells AS SELECT {chosen} "
             "FROM read_csv(?, columns = ?, delim = ?, skip = ?, max_line_size = ?, "
             """quote = '"', escape = '"', auto_detect = false, header = false, """
             "hive_partitioning = false, compression = 'none', buffer_size = 8000000)",
@@ -161,9 +160,12 @@ def _load_directly(
     except duckdb.InvalidInputException:
         return None
     empty = f"coalesce({', '.join(names)}) IS NULL"
+    # The two parsers differ on whether a quote after spaces or a byte-order mark opens a field.
+    in_quotes = " OR ".join(f"""starts_with({name}, '"')""" for name in names)
+    last = max(index for index, name in enumerate(header.cells) if name)
     (count,) = space.row(
-        f"SELECT count(*) FROM cells WHERE NOT ({empty} OR coalesce({names[-1]} = ?, false))",
-        header.cells[-1],
+        f"SELECT count(*) FROM cells WHERE ({empty} OR {in_quotes} OR c{last} = ?) IS NOT true",
+        header.cells[last],
     )
     (loaded,) = space.row("SELECT count(*) FROM cells")
     if not count == loaded == line_count - header.last_line:
@@ -171,19 +173,3 @@ def _load_directly(
         return None
     line = f"rowid + {header.last_line + 1}"
     return Cells(header.names, ["VARCHAR"] * len(names), line, notes=header.notes)
-
-
-def trimmed(column: str) -> str:
-    """SQL for text without the white space around it. An empty cell is NULL."""
-    space = r"[\s\pZ\x00\x0b\x1c-\x1f\x85]+"
-    return (
-        f"CASE WHEN ascii({column}) BETWEEN 33 AND 126 AND ascii({column}[-1]) BETWEEN 33 AND 126 "
-        f"THEN {column} ELSE nullif(regexp_replace({column}, '^{space}|{space}$', '', 'g'), '') END"
-    )
-
-
-def _tidied(column: str) -> str:
-    """What `_records` does to a cell, in SQL."""
-    guard = "^'(" + FORMULA + ")"
-    unguarded = f"""regexp_replace({column}, '{guard.replace("'", "''")}', '\\1')"""
-    return f"CASE WHEN starts_with({column}, '''') THEN {unguarded} ELSE {trimmed(column)} END"

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from statistics import median_low
 
+from ownrange.tables.formats.cleaning import trimmed
+
 SEPARATORS = ("\t", ";", "|", ",")  # on a tie the comma loses: it may be a decimal mark
 HEAD_ROWS = 200
 
@@ -64,7 +66,7 @@ def count_data(row: Sequence[str]) -> int:
 
 def _merit(lines: Sequence[str], separator: str) -> tuple[bool, bool, int]:
     split = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = [row for row in ([cell.strip() for cell in row] for row in split) if any(row)]
+    rows = [row for row in map(trimmed, split) if any(row)]
     start = find_header(rows) if rows else None
     if start is None or len(rows[start]) < 2:
         return False, False, 0

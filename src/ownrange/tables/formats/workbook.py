@@ -1,71 +1,50 @@
-"""Read an xlsx workbook. Cells become the text that a CSV file would hold."""
+"""Read an xlsx or ODS workbook. Cells become the text that a CSV file would hold."""
 
 import datetime
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
+from ownrange.tables.formats.archives import check_size, uncalculated
 from ownrange.tables.formats.cells import MOST_FIELD_CHARACTERS, Cells, Record, load_records
+from ownrange.tables.formats.cleaning import trimmed
 from ownrange.tables.formats.layout import HEAD_ROWS, count_data
 from ownrange.tables.workspace import Workspace, first_line
 
-MOST_UNPACKED_BYTES = 1_000_000_000
-MOST_SHEET_CELLS = 50_000_000
-
-_REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d+)["']""")
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, KeyError),
+    *(ParseError, ExpatError, CalamineError),
+)
 
 
 def load_workbook(space: Workspace, path: Path, source: str, sheet: str | None) -> Cells:
     try:
-        _check_size(path, source)
-        with path.open("rb") as file:
+        with zipfile.ZipFile(path) as archive, path.open("rb") as file:
+            check_size(archive, source)
             book = CalamineWorkbook.from_filelike(file)
-        chosen = _choose_sheet(book, sheet, source)
-    except (zipfile.BadZipFile, zlib.error, CalamineError, RuntimeError, EOFError) as error:
+            chosen = _choose_sheet(book, sheet, source)
+            formulas = uncalculated(archive, chosen.name)
+    except _DAMAGE as error:
         raise ValueError(
             f"{source} cannot be read as a workbook ({first_line(error)}): save it again as xlsx"
         ) from None
     cells = load_records(space, _records(chosen, source), source)
     cells.from_workbook = True
+    _, left_margin = chosen.start or (0, 0)
+    for column, cell in formulas.items():
+        cells.faults[column - 1 - left_margin] = (
+            f"{source}, cell {cell}: its formula was never calculated, so the file holds no "
+            "result: open the workbook in a spreadsheet, recalculate it and save it"
+        )
     if len(book.sheet_names) > 1:
         cells.notes.insert(0, f"Read the sheet {chosen.name!r}.")
     return cells
-
-
-def _check_size(path: Path, source: str) -> None:
-    """A small file can unpack to any size, and one far cell makes the reader fill the gap."""
-    with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        if size > MOST_UNPACKED_BYTES:
-            raise ValueError(
-                f"{source} unpacks to {size:,} bytes, and the limit is {MOST_UNPACKED_BYTES:,}: "
-                "save it as CSV"
-            )
-        for member in archive.infolist():
-            rows = columns = 0
-            with archive.open(member) as part:
-                chunk = b""
-                while more := part.read(1 << 22):
-                    chunk = chunk[-64:] + more
-                    if found := _REFERENCE.findall(chunk):
-                        letters, digits = map(set, zip(*found, strict=True))
-                        rows = max(rows, *map(int, digits))
-                        columns = max(columns, *map(_column_number, letters))
-            if rows * columns > MOST_SHEET_CELLS:
-                raise ValueError(
-                    f"{source} has a sheet of {rows:,} rows by {columns:,} columns, and the limit "
-                    f"is {MOST_SHEET_CELLS:,} cells: delete stray far cells, or save it as CSV"
-                )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[:-9:-1]))
 
 
 def _choose_sheet(book: CalamineWorkbook, wanted: str | None, source: str) -> CalamineSheet:
@@ -89,13 +68,26 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None, source: str) -> Ca
 
 def _holds_data(sheet: CalamineSheet, source: str) -> bool:
     head = islice(_records(sheet, source), HEAD_ROWS)
-    return sum(count_data(cells) > 0 for _, cells in head) > 1
+    return sum(count_data(trimmed(cells)) > 0 for _, cells in head) > 1
 
 
 def _records(sheet: CalamineSheet, source: str) -> Iterator[Record]:
     if sheet.start is None:
         return
-    for line, row in enumerate(sheet.iter_rows(), 1):
+    rows = sheet.iter_rows()
+    for line in count(1):
+        try:
+            row = next(rows, None)
+        except BaseException as error:
+            # A panic in Rust is no `Exception`, and its class cannot be imported.
+            if type(error).__name__ != "PanicException":
+                raise
+            raise ValueError(
+                f"{source}, row {line}: a cell is formatted as a date, but its number is far "
+                "beyond any date: correct it, or format it as a number"
+            ) from None
+        if row is None:
+            return
         cells = list(map(_text, row))
         if max(map(len, cells), default=0) > MOST_FIELD_CHARACTERS:
             raise ValueError(
@@ -105,7 +97,7 @@ def _records(sheet: CalamineSheet, source: str) -> Iterator[Record]:
         yield line, cells
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, float):
@@ -113,4 +105,4 @@ def _text(cell: Any) -> str:
         return str(int(cell)) if cell.is_integer() and abs(cell) < 1e18 else f"{cell:.15g}"
     if isinstance(cell, datetime.datetime):
         return cell.isoformat(" ")
-    return str(cell).strip()
+    return str(cell)

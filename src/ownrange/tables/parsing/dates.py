@@ -19,7 +19,7 @@ CLOCK = (
 )
 YEAR_FIRST = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
 
-_ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _MOST_DAYS = 200_000  # over five centuries
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august"),
@@ -35,6 +35,8 @@ class TimeSql:
 
     value: str
     rivals: tuple[str, ...] = ()  # other readings of the column that are just as valid
+    kind: str = "dates"  # or "numbers", or "days" for durations, which state their own unit
+    partial: str = "false"  # true of a date that lacks its day
 
 
 def date_order(date_format: str) -> str:
@@ -49,29 +51,36 @@ def date_order(date_format: str) -> str:
     return order
 
 
-def parse_dates(space: Workspace, text: str, order: str | None) -> TimeSql:
-    """`text` is an expression over `cells`."""
-    if not space.rows(f"FROM cells WHERE NOT regexp_full_match({text}, '{_ISO}') LIMIT 1"):
+def parse_dates(
+    space: Workspace, text: str, rows: str, order: str | None, *, binding: bool
+) -> TimeSql:
+    """`text` is an expression over the relation `rows`.
+
+    An `order` that is not `binding` gives way to one that reads more of the dates.
+    """
+    if not space.rows(f"FROM {rows} WHERE NOT regexp_full_match({text}, '{ISO}') LIMIT 1"):
         return TimeSql(f"try_cast({text} AS TIMESTAMP)")
     day = f"regexp_replace({text}, '{CLOCK}', '')"
-    distinct = f"SELECT DISTINCT {day} FROM cells WHERE {text} IS NOT NULL LIMIT {_MOST_DAYS}"
+    distinct = f"SELECT DISTINCT {day} FROM {rows} WHERE {text} IS NOT NULL LIMIT {_MOST_DAYS}"
     spellings = [spelling for (spelling,) in space.rows(distinct)]
-    clock = _seconds_into_day(space, text)
+    if order and not binding and None in _read_days(spellings, order):
+        order = None
+    clock = _seconds_into_day(space, text, rows)
     readings = []
     for days in _best_readings(spellings, order):
-        table = space.fresh_name("days")
-        iso = [day.isoformat() if day else "" for day in days]
-        with space.lend(
-            {"spelling": np.array(spellings, object), "iso": np.array(iso, object)}
-        ) as t:
-            space.run(f"CREATE TABLE {table} AS SELECT spelling, try_cast(iso AS DATE) d FROM {t}")
-        midnight = f"(SELECT d FROM {table} WHERE spelling = {day})::TIMESTAMP"
+        iso = np.array([day.isoformat() if day else "" for day in days], object)
+        with space.lend({"spelling": np.array(spellings, object), "iso": iso}) as pairs:
+            dates = f"SELECT spelling::VARCHAR, try_cast(iso AS TIMESTAMP) FROM {pairs}"
+            midnight = space.lookup(dates, day)
         readings.append(f"({midnight} + to_microseconds(round(1e6 * ({clock}))::BIGINT))")
     return TimeSql(readings[0], tuple(readings[1:]))
 
 
-def read_day(spelling: str, order: str) -> datetime.date | None:
-    """The day, if the text names one. A month's name or a leading year overrides `order`."""
+def read_day(spelling: str, order: str, latest: int = 2099) -> datetime.date | None:
+    """The day, if the text names one. A month's name or a leading year overrides `order`.
+
+    A year of two digits lies in the hundred that end with `latest`.
+    """
     text = _ORDINAL.sub("", _WEEKDAY.sub("", spelling.lower()))
     if re.fullmatch(r"\d{8}", text):
         cuts = (4, 6) if re.match(YEAR_FIRST, text) else (2, 4)
@@ -87,19 +96,28 @@ def read_day(spelling: str, order: str) -> datetime.date | None:
         order = "dmy"
     year, month, day = (parts[order.index(letter)] for letter in "ymd")
     named = [n for n, name in enumerate(_MONTHS, 1) if len(month) > 2 and name.startswith(month)]
+    if len(year) not in (2, 4):
+        return None
     try:
-        full_year = int(year) if len(year) == 4 else datetime.datetime.strptime(year, "%y").year
+        full_year = int(year) if len(year) == 4 else latest - (latest - int(year)) % 100
         date = datetime.date(full_year, named[0] if named else int(month), int(day))
     except (ValueError, OverflowError):
         return None
-    return date if 1800 < full_year < 2200 else None
+    return date if 1800 < full_year < 2300 else None
+
+
+def _read_days(spellings: list[str], order: str) -> list[datetime.date | None]:
+    """Years of two digits are not in the future, unless that would tear them a century apart."""
+    next_year = datetime.date.today().year + 1
+    days = [read_day(text, order, next_year) for text in spellings]
+    if any(days) and _span(days).days > 50 * 365:
+        return min(days, [read_day(text, order, next_year + 50) for text in spellings], key=_span)
+    return days
 
 
 def _best_readings(spellings: list[str], order: str | None) -> list[list[datetime.date | None]]:
     """The days under each order that reads the most of them, without repeats."""
-    readings = {
-        o: [read_day(text, o) for text in spellings] for o in ([order] if order else ORDERS)
-    }
+    readings = {o: _read_days(spellings, o) for o in ([order] if order else ORDERS)}
     failures = {o: days.count(None) for o, days in readings.items()}
     if order is None:
         # A two-digit year rarely leads, and taking days for years scatters dates over decades.
@@ -118,8 +136,11 @@ def _span(days: list[datetime.date | None]) -> datetime.timedelta:
     return max(known) - min(known) if known else datetime.timedelta.max
 
 
-def _seconds_into_day(space: Workspace, text: str) -> str:
-    """Times with an offset move to the column's commonest one, which keeps days local."""
+def _seconds_into_day(space: Workspace, text: str, rows: str) -> str:
+    """Times with an offset move to the column's commonest one, which keeps days local.
+
+    An offset within an hour of that one is the same place in summer or winter, and stays.
+    """
     parts = f"regexp_extract({text}, '{CLOCK}', ['h', 'm', 's', 'half', 'utc', 'zh', 'zm'])"
 
     def number(field: str) -> str:
@@ -133,10 +154,13 @@ def _seconds_into_day(space: Workspace, text: str) -> str:
         f"+ if(p.zh[1] = '-', -60, 60) * {number('zm')} END"
     )
     commonest = space.rows(
-        f"SELECT o FROM (SELECT {using_parts(offset)} AS o FROM cells) WHERE o IS NOT NULL "
+        f"SELECT o FROM (SELECT {using_parts(offset)} AS o FROM {rows}) WHERE o IS NOT NULL "
         "GROUP BY o ORDER BY count(*) DESC, o LIMIT 1"
     )
-    shift = f"coalesce({commonest[0][0]} - {offset}, 0)" if commonest else "0"
+    shift = "0"
+    if commonest:
+        apart = f"coalesce({commonest[0][0]} - {offset}, 0)"
+        shift = f"if(p.utc = '' AND abs({apart}) <= 3600, 0, {apart})"
     hour = f"if(p.half = '', {number('h')}, {number('h')} % 12 + 12 * (lower(p.half) = 'p')::INT)"
     return using_parts(
         f"CASE WHEN {number('h')} <= 24 AND {number('m')} < 60 AND {number('s')} < 61 "

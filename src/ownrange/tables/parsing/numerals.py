@@ -1,43 +1,41 @@
-"""Turn text into numbers in SQL: decimal commas, grouped digits and censoring marks."""
+"""Turn text into numbers in SQL: decimal commas, grouped digits, and marks around them."""
 
 from dataclasses import dataclass
 
 from ownrange.tables.workspace import Workspace, literal
-
-# What R, pandas, SAS, databases and spreadsheets write for "no value".
-BLANKS = (
-    "na",
-    "n/a",
-    "nan",
-    "null",
-    "none",
-    "#n/a",
-    "<na>",
-    "nat",
-    ".",
-    "-",
-    "--",
-    "–",
-    "—",
-    "\\n",
-)
 
 _EXPONENT = r"([eE][-+]?\d+)?"
 _PLAIN = rf"[-+]?(\d+\.?\d*|\.\d+){_EXPONENT}"
 _WITH_POINT = rf"[-+]?(\d+\.?\d*|\.\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}}(\.\d*)?){_EXPONENT}"
 _WITH_COMMA = rf"[-+]?(\d+,?\d*|,\d+|[1-9]\d{{0,2}}(\.\d{{3}})+(,\d*)?){_EXPONENT}"
 _INFINITE = r"[-+]?(?i:inf|infinity)"
-_SPACED = r"[-+]?[1-9]\d{0,2}([\pZ'’]\d{3})+([.,]\d*)?"
+_SPACED = r"[-+]?[1-9]\d{0,2}([ ']\d{3})+([.,]\d*)?"
 _DOUBTFUL = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234 are both one thing or the other
 _LARGE = r"[-+]?[1-9](\d\d([.,]\d*)?|\d*[.,]\d{3}[.,].*)"  # hundreds, or plainly grouped
+_GERMAN_DATE = r"\d+\. ?\d+\. ?\d+\."
+
+# A laboratory's cell may hold more than the number: `18.9 H`, `↑18.9`, `14.1 g/dL`, `14.1.`
+_SIGNAL = r"[*!↑↓⬆⬇▲▼]+"
+_FLAG = rf"[(\[]?(?:hh?|ll?|hi|lo|high|low|{_SIGNAL})[)\]]?"
+_NUMERAL = r"[<>≤≥]?=? ?[-+]?[.,]?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?"
+_PER = r"(?:[dcmuµμ]?l|[muµμ]?mol|[mk]?g|min\S*|mm[3³]|(?:24 ?)?h)"
+_UNIT = rf"%|(?:\pL*|[x×]? ?10[\^*e]\d+|[x×]? ?10[³⁶⁹¹²]+)/{_PER}|fl|pg|[mk]?g|mmhg|i?u"
+# The groups are a flag, the numeral, the unit and a flag.
+_REMARKED = (
+    rf"(?i)^(?:'|= ?)?({_SIGNAL} ?|[hl] )?({_NUMERAL})\.? ?(?:[(\[]?({_UNIT})[)\]]?)?"
+    rf"((?: ?{_FLAG})*)\.?$"
+)
 
 
 @dataclass(frozen=True)
 class NumberSql:
-    """SQL for a column's numbers (NULL where there is none), and for its censoring marks."""
+    """SQL for a column's numbers (NULL where there is none), and for what else its cells say."""
 
     value: str
     censored: str = "0"
+    unit: str = "NULL"
+    remarked: str = "false"  # true of a cell with a unit or a flag
+    numeral: str = "NULL"  # the number as it was typed
 
 
 class AmbiguousNumberError(Exception):
@@ -45,8 +43,36 @@ class AmbiguousNumberError(Exception):
 
 
 def is_number(text: str) -> str:
-    """SQL that is true of a number in any spelling, censored or not."""
-    return _is(_bare(text), f"{_WITH_POINT}|{_WITH_COMMA}|{_INFINITE}")
+    """SQL that is true of a number in any spelling, with or without marks around it."""
+    bare = _is(_bare(text), f"{_WITH_POINT}|{_WITH_COMMA}|{_INFINITE}")
+    return f"({bare} OR ({has_remarks(text)} AND NOT {_is(text, _GERMAN_DATE)}))"
+
+
+def has_remarks(text: str) -> str:
+    """SQL that is true of a numeral with a unit, a flag or a full stop around it."""
+    bare = f"{_is(text, _PLAIN)} OR {_is(text, f'(?i){_NUMERAL}')}"
+    return f"(CASE WHEN {bare} THEN false ELSE {_is(text, _REMARKED)} END)"
+
+
+def split_remarks(text: str) -> tuple[str, str, str]:
+    """SQL for a cell's numeral, for its unit, and for whether it has a unit or a flag."""
+
+    def part(groups: str, otherwise: str) -> str:
+        found = f"regexp_replace({text}, {literal(_REMARKED)}, '{groups}')"
+        return f"(CASE WHEN {has_remarks(text)} THEN nullif({found}, '') ELSE {otherwise} END)"
+
+    remarks = part(r"\1\3\4", "NULL")
+    return part(r"\2", text), part(r"\3", "NULL"), f"({remarks} IS NOT NULL)"
+
+
+def marks_in_use(space: Workspace, text: str, rows: str) -> list[str]:
+    """The decimal marks that some cell has beyond doubt."""
+    point, comma = _is("t", _WITH_POINT), _is("t", _WITH_COMMA)
+    used = space.row(
+        f"SELECT bool_or({point} AND NOT {comma}), bool_or({comma} AND NOT {point}) "
+        f"FROM (SELECT {_bare(text)} AS t FROM {rows})"
+    )
+    return [mark for mark, found in zip(".,", used, strict=True) if found]
 
 
 def parse_numbers(
@@ -78,8 +104,8 @@ def _is(text: str, pattern: str) -> str:
 
 def _bare(text: str) -> str:
     """The digits without a censoring mark, and without spaces between their groups."""
-    signed = rf"replace(regexp_replace({text}, '^[<>≤≥]=?[\s\pZ]*', ''), '−', '-')"
-    joined = rf"regexp_replace({signed}, '[\pZ''’]', '', 'g')"
+    signed = f"regexp_replace({text}, '^[<>≤≥]?=? ?', '')"
+    joined = f"regexp_replace({signed}, '[ '']', '', 'g')"
     return (
         f"(CASE WHEN {_is(text, '[-0-9.,]+')} THEN {text} "
         f"WHEN {_is(signed, _SPACED)} THEN {joined} ELSE {signed} END)"

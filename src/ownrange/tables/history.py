@@ -1,0 +1,216 @@
+"""Is this a history, and are these times? Refuse columns that would give a wrong order silently."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from ownrange.cohort.checks import LIFE_YEARS, stray_day
+from ownrange.cohort.times import TIME_UNITS
+from ownrange.priors.prior import DAYS_PER_YEAR
+from ownrange.tables.names import USUAL, fold, quoted
+from ownrange.tables.parsing.dates import TimeSql
+from ownrange.tables.roles import Columns, names_occasions, names_people, unused_columns
+from ownrange.tables.table import Table
+
+_NAMES_ORDER = re.compile(
+    r"year|month|week|day|hour|time|visit|^age|seq|session|occasion|wave|round|order|period"
+)
+_UNIT_WORDS = {
+    "seconds": "s|secs?|seconds?",
+    "minutes": "mins?|minutes?",
+    "hours": "h|hrs?|hours?",
+    "weeks": "wks?|weeks?",
+    "months": "months?",
+    "years": "yrs?|years?",
+}
+_LIFE_DAYS = LIFE_YEARS * DAYS_PER_YEAR
+_HEAD_ROWS = 100_000  # enough to see how a file is laid out
+_FALLS_BY_CHANCE = 2  # a measurement can well fall this often in a row
+
+
+class History:
+    """Checks on whose readings a file holds and when. `measured` is true of rows with one."""
+
+    def __init__(
+        self,
+        table: Table,
+        given: Columns,
+        used: Columns,
+        *,
+        subject: str,
+        marker: str,
+        time: TimeSql | None,
+        measured: str,
+    ) -> None:
+        self.table, self.given, self.used, self.time = table, given, used, time
+        self.subject, self.marker, self.measured = subject, marker, measured
+
+    def check(self) -> None:
+        """A column that the user named is taken at their word, unless its times are impossible."""
+        table, time = self.table, self.time
+        days = "0"
+        if time:
+            dated = time.kind == "dates"
+            days = f"epoch({time.value}) / 86400" if dated else time.value
+            days += "" if dated else f" * {TIME_UNITS[self.used.time_unit]!r}"
+        most, several_days, span, longest = table.space.row(
+            f"""SELECT max(n), bool_or(floor(late) > floor(early)), max(late - early),
+                       arg_max(rows, late - early)
+                FROM (SELECT count(*) AS n, min(day) AS early, max(day) AS late,
+                             [arg_min(r, day), arg_max(r, day)] AS rows
+                      FROM (SELECT {self.subject} AS s, {self.marker} AS m, {days} AS day,
+                                   rowid AS r FROM cells WHERE {self.measured})
+                      WHERE day IS NULL OR isfinite(day) GROUP BY s, m)"""
+        )
+        if len(table.files) > 1:
+            self._check_each_file()
+        if most == 1 and self.used.subject and not self.given.subject:
+            self._check_row_numbers(self.used.subject)
+        if time and self.used.time:
+            self._check_times(time, self.used.time, (span or 0) / DAYS_PER_YEAR, longest)
+            if most and most > 1 and not several_days and not self.given.time:
+                self._check_one_day(time, self.used.time, span)
+        elif most and most > 1:
+            self._check_order_of_rows()
+
+    def check_time_unit(self) -> None:
+        """For a model that uses the gaps: numbers under `Time (min)` are not days."""
+        if not (self.time and self.used.time and self.time.kind == "numbers"):
+            return
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", self.used.time)
+        for unit, pattern in _UNIT_WORDS.items():
+            named = any(re.fullmatch(pattern, word.lower()) for word in words)
+            if named and self.used.time_unit == "days" and "day" not in self.used.time.lower():
+                raise ValueError(
+                    f"{self.table.source}, column {quoted(self.used.time)}: its name says {unit}, "
+                    f"but numbers are taken as days: give --time-unit {unit}, or rename it"
+                )
+
+    def _check_each_file(self) -> None:
+        table, used = self.table, self.used
+        for file in table.files:
+            rows = f"{table.rows_sql(file)} AND {self.measured}"
+            values = [name for name in used.values or () if table.position(name) in file.headers]
+            lacking = None if values else next(iter(used.values or ()))
+            timed = self.time is None or table.first(f"{rows} AND {self.time.value} IS NOT NULL")
+            if not timed and table.first(rows):
+                lacking = used.time
+            if lacking:
+                raise ValueError(
+                    f"{file.source} has nothing under {quoted(lacking)}, unlike the other files: "
+                    "give the column the same name in all of them"
+                )
+        if self.time is None and table.space.rows(
+            f"""SELECT 1 FROM (SELECT {self.subject} AS s, {table.file_sql} AS f FROM cells
+                               WHERE {self.measured})
+                GROUP BY s HAVING min(f) <> max(f) LIMIT 1"""
+        ):
+            raise ValueError(
+                f"{table.source}: a subject is in several files, and without times nothing shows "
+                "which rows they share or which come first: name the column of times with --time"
+            )
+
+    def _check_row_numbers(self, subject: str) -> None:
+        """Nobody has a second reading. That is so in a survey, and if `id` numbers the rows."""
+        table = self.table
+        for column in unused_columns(table, self.used):
+            personal = names_people(column)
+            if not personal and (fold(subject) != "id" or not self.time or names_occasions(column)):
+                continue
+            n, labels, occasions, runs, coded = table.space.row(
+                rf"""SELECT count(t), count(DISTINCT t), count(DISTINCT (t, o)),
+                            1 + count(*) FILTER (t <> before), bool_and(t ~ '\pL+[ _-]?\d+')
+                     FROM (SELECT *, lag(t) OVER (ORDER BY r) AS before
+                           FROM ({self._head(column)}) WHERE m = (SELECT min(m)
+                                                                 FROM ({self._head(column)})))"""
+            )
+            # Namesakes repeat now and then. A person's label does so often, but never at one time.
+            repeats = labels > 0 and 3 * labels <= 2 * n and occasions > 0.9 * n
+            if repeats and (personal or (labels > 2 and (runs == labels or coded))):
+                raise ValueError(
+                    f"{table.source}: nobody in column {quoted(subject)} has a second reading, "
+                    f"but {quoted(column)} repeats: say which column tells people apart with "
+                    "--subject"
+                )
+
+    def _check_one_day(self, time: TimeSql, column: str, span: float) -> None:
+        """Each subject's readings share a day. Replicates do, and so do the dates of an export."""
+        if time.kind != "dates" and span:
+            return
+        rival = next(iter(self._ordering_columns()), None)
+        if rival or (fold(column) not in USUAL["time"] and not span):
+            other = f", while {quoted(rival)} changes" if rival else ""
+            raise ValueError(
+                f"{self.table.source}, column {quoted(column)}: each subject's readings share one "
+                f"day{other}: say which column holds the time of sampling with --time"
+            )
+
+    def _check_order_of_rows(self) -> None:
+        """Without times, rows are taken in order, so nothing in them may say otherwise."""
+        table = self.table
+        unused = unused_columns(table, self.used)
+        named = self._ordering_columns()
+        for column in dict.fromkeys([*named, *table.numeric_columns(unused)]):
+            rises, falls, whole = self._steps(column)
+            newest_first = whole and not rises and falls > _FALLS_BY_CHANCE
+            if table.header(column) and (newest_first or (column in named and falls)):
+                raise ValueError(
+                    f"{table.source} has no column with a usual name for the time, and "
+                    f"{quoted(column)} runs against the order of the rows: give --time "
+                    f"{quoted(column)}, or --ignore {quoted(column)} if the rows are oldest first"
+                )
+
+    def _check_times(
+        self, time: TimeSql, column: str, years: float, rows: Sequence[int] | None
+    ) -> None:
+        table = self.table
+        remedy = f"say what the numbers count with --time-unit, if not {self.used.time_unit}"
+        if time.kind == "dates":
+            day = f"floor(epoch({time.value}) / 86400)"
+            days = table.space.arrays(
+                f"SELECT DISTINCT d FROM (SELECT {day} AS d FROM cells WHERE {self.measured}) "
+                "WHERE d IS NOT NULL ORDER BY d"
+            )["d"]
+            remedy = "correct the date, or name it with --missing if it stands for an unknown one"
+            if (stray := stray_day(days)) is not None:
+                ends = [stray, days[-1]] if days[-1] - days[-2] > _LIFE_DAYS else [stray]
+                far = f"{self.measured} AND {day} IN ({', '.join(map(str, ends))})"
+                raise ValueError(
+                    f"{table.source}: {table.listing(column, far, 'far from all other dates')} "
+                    f"Correct each, or name it as in --missing {np.datetime64(stray, 'D')} if it "
+                    "stands for an unknown date"
+                )
+        if years > LIFE_YEARS and rows:
+            raise ValueError(
+                f"{table.place(rows[1], column)}: this is {years:,.0f} years after the same "
+                f"subject's {table.row_name(rows[0])}, which is longer than a life: {remedy}"
+            )
+
+    def _ordering_columns(self) -> list[str]:
+        """The unused columns that are named like a count of time, and change within a subject."""
+        unused = unused_columns(self.table, self.used)
+        named = [name for name in unused if _NAMES_ORDER.search(fold(name))]
+        return [name for name in named if any(self._steps(name)[:2])]
+
+    def _steps(self, column: str) -> tuple[int, int, bool]:
+        """How often the number in a column, as in `7` or `Week 7`, rises and falls in a subject."""
+        digits = r"regexp_extract(t, '^(?:\pL+[ _]?)?(-?\d+(?:[.,]\d+)?)', 1)"
+        return self.table.space.row(
+            rf"""SELECT count(*) FILTER (step > 0), count(*) FILTER (step < 0),
+                        bool_and(x = floor(x))
+                 FROM (SELECT x, x - lag(x) OVER (PARTITION BY s, m, word ORDER BY r) AS step
+                       FROM (SELECT *, regexp_extract(t, '^\pL*') AS word,
+                                    try_cast(replace({digits}, ',', '.') AS DOUBLE) AS x
+                             FROM ({self._head(column)}))
+                       WHERE x IS NOT NULL)"""
+        )
+
+    def _head(self, column: str) -> str:
+        """A query for the first readings: subject `s`, marker `m`, time `o`, row `r`, text `t`."""
+        time = self.time.value if self.time else "rowid"
+        return (
+            f"SELECT {self.subject} AS s, {self.marker} AS m, {time} AS o, rowid AS r, "
+            f"{self.table.text_sql(column)} AS t "
+            f"FROM cells WHERE {self.measured} LIMIT {_HEAD_ROWS}"
+        )

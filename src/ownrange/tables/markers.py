@@ -1,0 +1,170 @@
+"""Which markers a file holds, and in which units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ownrange.tables.names import USUAL, fold, listed, quoted, without_unit
+from ownrange.tables.parsing.labels import category_sql
+from ownrange.tables.parsing.numerals import NumberSql
+from ownrange.tables.roles import Columns, marker_columns, unit_column, unused_columns
+from ownrange.tables.table import Table
+from ownrange.tables.units import convertible, split_prefix
+from ownrange.tables.workspace import literal
+
+MOST_MARKERS = 5_000
+_MOST_UNITS = 20 * MOST_MARKERS
+
+
+@dataclass(frozen=True)
+class Marker:
+    """Where one marker's readings are."""
+
+    name: str  # empty if the file does not say
+    column: str
+    n_rows: int
+    key: str = ""  # what `marker_sql` gives for its rows
+    unit: str = ""
+    units: tuple[str, ...] = ()  # as its rows spell them
+
+
+def marker_sql(table: Table, columns: Columns) -> str:
+    """The name of a row's marker in a long file, such as `HGB BLOOD` from two columns."""
+    texts = [table.text_sql(name) for name in marker_columns(columns)]
+    if not texts:
+        return "''"
+    joined = f"nullif(concat_ws(' ', {', '.join(texts)}), '')" if len(texts) > 1 else texts[0]
+    return category_sql(table, joined, sexes=False)
+
+
+def find_markers(
+    table: Table, columns: Columns, key: str, only: Sequence[str] | None
+) -> list[Marker]:
+    """All markers, or those that `only` names. `key` is `marker_sql`."""
+    markers = _of_rows(table, columns, key) if columns.marker else _of_columns(table, columns)
+    names = [marker.name for marker in markers]
+    for name in only or ():
+        if fold(name) not in map(fold, names):
+            raise ValueError(
+                f"{table.source} has no marker {quoted(name)}: --only takes one of {listed(names)}"
+            )
+    return [marker for marker in markers if not only or fold(marker.name) in map(fold, only)]
+
+
+def with_unit_column(table: Table, columns: Columns, value: str, sql: NumberSql) -> NumberSql:
+    """A unit in the value's own cell comes first, then one in a column, then the header's."""
+    column = unit_column(table, columns, value)
+    if column is None:
+        return sql
+    stated = table.present_sql(column)
+    unit = f"coalesce(CASE WHEN {sql.remarked} THEN {sql.unit} END, {stated}, {sql.unit})"
+    return replace(sql, unit=unit)
+
+
+def with_units(
+    table: Table,
+    columns: Columns,
+    markers: Sequence[Marker],
+    numbers: Mapping[str, NumberSql],
+    key: str,
+    rows: str,
+) -> list[Marker]:
+    """Give each marker its commonest unit. Any other must differ from it by a prefix alone."""
+    found: dict[tuple[str, str], list[tuple[str | None, int, int]]] = {}
+    for column, number in numbers.items():
+        if number.unit == "NULL":
+            continue
+        for name, unit, count, first in table.space.rows(
+            f"""SELECT {key}, {number.unit}::VARCHAR, count(*), min(rowid) AS earliest FROM cells
+                WHERE {rows} AND {number.value} IS NOT NULL
+                GROUP BY 1, 2 ORDER BY earliest LIMIT {_MOST_UNITS}"""
+        ):
+            found.setdefault((column, name), []).append((unit, count, first))
+    result = []
+    for marker in markers:
+        uses = found.get((marker.column, marker.key), [])
+        own_rows = f"{rows} AND {key} = {literal(marker.key)}"
+        _check_units(table, columns, marker, uses, numbers[marker.column], own_rows)
+        stated = {unit: count for unit, count, _ in uses if unit is not None}
+        commonest = max(stated, key=stated.__getitem__, default="")
+        result.append(replace(marker, unit=commonest, units=tuple(stated)))
+    return result
+
+
+def power_sql(unit: str, markers: Sequence[Marker]) -> str:
+    """The power of ten in the prefixes of a row's unit; NULL if it has no unit."""
+    units = dict.fromkeys(name for marker in markers for name in marker.units)
+    cases = " ".join(f"WHEN {literal(name)} THEN {split_prefix(name)[1]}" for name in units)
+    return f"(CASE {unit} {cases} END)::DOUBLE" if cases else "NULL::DOUBLE"
+
+
+def _of_columns(table: Table, columns: Columns) -> list[Marker]:
+    values = list(columns.values or ())
+    names = list(map(without_unit, values))
+    if len(set(names)) < len(names):
+        names = values
+    elif len(names) == 1 and fold(names[0]) in USUAL["value"]:
+        names = [""]
+    (count,) = table.space.row(f"SELECT count(*) FROM cells WHERE {table.scope}")
+    return [Marker(name, value, count) for name, value in zip(names, values, strict=True)]
+
+
+def _of_rows(table: Table, columns: Columns, key: str) -> list[Marker]:
+    (value,) = columns.values or ()
+    column = marker_columns(columns)[0]
+    unnamed = f"{table.text_sql(column)} IS NULL AND {table.present_sql(value)} IS NOT NULL"
+    table.refuse(column, unnamed, "name the marker, or remove the row")
+    found = table.space.rows(
+        f"FROM (SELECT {key} AS name, count(*) FROM cells WHERE {table.scope} GROUP BY 1) "
+        f"WHERE name IS NOT NULL ORDER BY lower(name) LIMIT {MOST_MARKERS + 1}"
+    )
+    if not 0 < len(found) <= MOST_MARKERS:
+        raise ValueError(
+            f"{table.source}, column {quoted(column)}: a file may hold 1 to "
+            f"{MOST_MARKERS:,} markers: name the right column with --marker"
+        )
+    return [Marker(name, value, count, name) for name, count in found]
+
+
+def _check_units(
+    table: Table,
+    columns: Columns,
+    marker: Marker,
+    uses: Sequence[tuple[str | None, int, int]],
+    number: NumberSql,
+    rows: str,
+) -> None:
+    """`uses` has each unit with its number of rows and its first row."""
+    stated = [(unit, row) for unit, _, row in uses if unit is not None]
+    if len({split_prefix(unit) for unit, _ in stated}) < 2:
+        return
+    column = unit_column(table, columns, marker.column) or marker.column
+    name, (expected, since) = quoted(marker.name or marker.column), stated[0]
+    for unit, row in stated:
+        if not convertible(unit, expected):
+            tests = _column_of_tests(table, columns, number.unit, rows) or column
+            raise ValueError(
+                f"{table.place(row, column)}: {name} is in {quoted(unit)} here and in "
+                f"{quoted(expected)} in {table.row_name(since)}: convert its values to one unit. "
+                f"If these are different tests, name them with --marker {quoted(tests)}, or "
+                f"choose one with --where {quoted(tests + '=VALUE')}"
+            )
+    for row in [row for unit, _, row in uses if unit is None]:
+        raise ValueError(
+            f"{table.place(row, column)}: there is no unit here, and {name} is in "
+            f"{listed([unit for unit, _ in stated])} elsewhere: fill it in"
+        )
+
+
+def _column_of_tests(table: Table, columns: Columns, unit: str, rows: str) -> str | None:
+    """The unused column with the fewest labels, of those whose label decides the unit."""
+    labels = {}
+    for column in unused_columns(table, columns):
+        count, decides, repeats = table.space.row(
+            f"""SELECT count(*), max(units) = 1, max(n) > 1
+                FROM (SELECT count(DISTINCT u) AS units, count(*) AS n
+                      FROM (SELECT {table.text_sql(column)} AS t, {unit} AS u FROM cells
+                            WHERE {rows}) GROUP BY t)"""
+        )
+        if decides and repeats:
+            labels[column] = count
+    return min(labels, key=labels.__getitem__, default=None)

@@ -1,0 +1,79 @@
+"""Find the censoring marks that stand apart from their values, in another column."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import compress
+
+from ownrange.tables.grid import Grid
+from ownrange.tables.names import TWINS, USUAL, fold, quoted, without_unit
+from ownrange.tables.parsing.numbers import number_sql, numeric_columns
+from ownrange.tables.parsing.numerals import NumberSql
+from ownrange.tables.workspace import literals
+
+_SIGNS = ("<", "<=", "≤"), (">", ">=", "≥")
+# OMOP writes the same signs as the numbers of their concepts.
+_CONCEPT_COLUMN, _CONCEPTS = "operatorconceptid", (("4171756", "4171754"), ("4172704", "4171755"))
+_OF_A_RANGE = re.compile("ref|range|norm")  # as in a reference range of `<` and `200`
+
+
+def qualifier_columns(grid: Grid) -> dict[str, str]:
+    """The columns that hold bare signs, each with SQL for -1 at `<`, +1 at `>`, and else 0."""
+    signs = {}
+    for name in () if grid.cells.stacked else grid.columns:
+        coded = fold(name) == _CONCEPT_COLUMN
+        if coded or grid.type_of(name) == "VARCHAR":
+            below, above = map(literals, _CONCEPTS if coded else _SIGNS)
+            text = f"split_part({grid.text_sql(name)}, '.', 1)" if coded else grid.text_sql(name)
+            signs[name] = f"coalesce(({text} IN ({above}))::INT - ({text} IN ({below}))::INT, 0)"
+    tests = ", ".join(f"bool_or({sign} <> 0)" for sign in signs.values())
+    (found,) = grid.space.row(f"SELECT [{tests}] FROM cells GROUP BY ()")
+    return dict(compress(signs.items(), found))
+
+
+def twin_column(grid: Grid, column: str) -> str | None:
+    """The column that gives the same results in another form, as AVALC does for AVAL."""
+    others = [other for pair in TWINS if fold(column) in pair for other in pair]
+    return grid.find(None, "--value", [other for other in others if other != fold(column)])
+
+
+def with_twin(grid: Grid, twin: str, sql: NumberSql) -> NumberSql:
+    """The twin fills gaps, and its bound overrules a number that was put in the bound's place."""
+    other = number_sql(grid, twin)
+    prefer = f"({sql.value} IS NULL OR ({other.censored} <> 0 AND {other.value} IS NOT NULL))"
+    value = f"(CASE WHEN {prefer} THEN {other.value} ELSE {sql.value} END)"
+    censored = f"(CASE WHEN {prefer} THEN {other.censored} ELSE {sql.censored} END)"
+    return replace(sql, value=value, censored=censored)
+
+
+def with_qualifier(
+    grid: Grid, column: str, sql: NumberSql, qualifier: str, sign: str, not_values: Collection[str]
+) -> NumberSql:
+    """Apply a column of signs if it belongs to these values, and refuse if that is not clear.
+
+    It belongs to the column that it is named after, or else to the only column of results.
+    """
+    others = [name for name in grid.columns if name != qualifier and grid.header(name)]
+    named = [name for name in others if _named_after(qualifier, name)]
+    if column not in named:
+        if named or _OF_A_RANGE.search(fold(qualifier)):
+            return sql
+        roles = (*USUAL["subject"], *USUAL["time"])
+        rivals = [n for n in others if n not in (column, *not_values) and fold(n) not in roles]
+        if fold(without_unit(column)) not in USUAL["value"] and numeric_columns(grid, rivals):
+            own_name = quoted(f"{without_unit(column)} qualifier")
+            remedy = (
+                f"may be a limit of {quoted(column)} or of another column: name this column "
+                f"after its values, as in {own_name}, or join them in one cell, as in <0.2"
+            )
+            exact = f"{sql.value} IS NOT NULL AND {sql.censored} = 0"
+            grid.refuse(qualifier, f"{sign} <> 0 AND {exact}", remedy)
+            return sql
+    return replace(sql, censored=f"coalesce(nullif({sql.censored}, 0), {sign})")
+
+
+def _named_after(qualifier: str, column: str) -> bool:
+    """`HGB qualifier`, `HGB_op` and `op.HGB` are named after `HGB`."""
+    name = re.escape(without_unit(column).casefold())
+    words = r"[\W_]*(qualifier|operator|op|sign|modifier|comparator|prefix|flag|cens\w*)[\W_]*"
+    return re.fullmatch(f"{name}{words}|{words}{name}", qualifier.casefold()) is not None
