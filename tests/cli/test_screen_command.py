@@ -69,7 +69,7 @@ def cohort():
     """Shuffled rows of 60 simulated athletes, three of whom dope."""
     values = own.simulate("te-male", n_subjects=60, n_readings=8, seed=1)
     values[:3, 5:] *= 6
-    rows = [f"s{s},{30 * d},{v:.2f}\n" for (s, d), v in np.ndenumerate(values)]
+    rows = [f"s{s},{30 * d},{round(v, 2):g}\n" for (s, d), v in np.ndenumerate(values)]
     random.Random(0).shuffle(rows)
     return rows
 
@@ -216,8 +216,8 @@ def test_a_marker_without_a_prior_is_never_judged_by_anothers(run):
 
 def test_units_must_agree(run):
     header = "id,value,unit\n"
-    refused(run("a,14,g/dL\nb,140,g/L\n", prior=[HGB], header=header), "row 3", "'g/L'", "'g/dL'")
-    refused(run("b,140,g/L\n", prior=[HGB], header=header), "'g/L'", "prior is in 'g/dL'")
+    refused(run("a,14,g/dL\nb,9,mM\n", prior=[HGB], header=header), "row 3", "'mM'", "'g/dL'")
+    refused(run("b,9,mM\n", prior=[HGB], header=header), "'mM'", "prior is in 'g/dL'")
 
 
 @pytest.mark.parametrize("subjects", [1, 12])
