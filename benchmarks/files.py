@@ -81,8 +81,9 @@ def stages(folder, rows=2_000_000):
     import duckdb
 
     from ownrange.pipeline.collecting import Collector
+    from ownrange.pipeline.jobs import Settings, Wanted, run_job
     from ownrange.pipeline.matching import Priors
-    from ownrange.pipeline.screening import PART_ROWS, FileScreening, Settings, run_job
+    from ownrange.pipeline.screening import PART_ROWS, FileScreening
     from ownrange.tables import Columns, open_table
 
     source = folder / "in.csv"
@@ -98,12 +99,16 @@ def stages(folder, rows=2_000_000):
         lap("read the cells")
         plan = FileScreening(table, Priors.load(["te-male"]), Columns(), Settings())
         lap("check numbers, dates and labels")
-        found = Collector(plan.file, keep_subjects=False)
+        found = Collector(plan, keep_subjects=False, keep_findings=False)
         for job in plan.jobs(PART_ROWS):
             lap("split by subject, into NumPy")
-            outcome = run_job(job, next_limits=False, by_period=True)
-            lap("screen the other parts" if found.totals else "screen a first part, compiling")
-            found.add(job.readings, outcome)
+            outcome = run_job(job, Wanted(by_period=True, text=True))
+            lap(
+                "screen the other parts"
+                if found.totals.markers
+                else "screen a first part, compiling"
+            )
+            found.add(outcome)
             lap("store the results")
         found.write_rows(folder / "out.parquet", [])
         lap("restore the order, write Parquet")

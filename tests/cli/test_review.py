@@ -12,6 +12,7 @@ import pytest
 
 import ownrange as own
 from ownrange.pipeline import screening
+from ownrange.screening.result import COLUMNS
 
 PRIOR = own.Prior.from_cvs(80, 0.05, 0.16, within_gsd=1.1, marker="CREA")
 START, WEEKS = datetime.datetime(2025, 1, 3, 8, 15, 30), 12
@@ -108,6 +109,32 @@ def test_since_keeps_the_results_and_counts_chance_for_the_period(review):
     assert "0.06 expected by chance" in new.err
     assert "such as 2025-06-01" in review("--since", "03/04/2025").err
     assert review("--since", "2030-01-01").findings == []
+
+
+def test_two_overlapping_exports_give_the_new_rows_the_results_of_one_file(review, cli, tmp_path):
+    joined = review("--since", SINCE)
+    old = [row for row in history() if row["date"] < datetime.datetime(2025, 3, 14)]
+    new = [
+        {"CREA": row["CREA"].replace(".", ","), "date": f"{row['date']:%d.%m.%Y %H:%M:%S}"}
+        | {"subject": row["subject"]}
+        for row in history()
+        if row["date"] > datetime.datetime(2025, 3, 1)
+    ]
+    files = write(tmp_path / "old.csv", old), write(tmp_path / "new.csv", new, delimiter=";")
+    options = "--prior", tmp_path / "prior.toml", "--since", SINCE, "--findings", tmp_path / "f.csv"
+    apart = cli("screen", *files, *options)
+    rows = [row for row in rows_of(apart.out)[len(old) :] if row["status"] != "duplicate"]
+    expected = [row for row in joined.rows if row["date"] >= SINCE]
+    assert len(rows) == 60
+    assert [[r[k] for k in COLUMNS] for r in rows] == [[r[k] for k in COLUMNS] for r in expected]
+    assert rows_of((tmp_path / "f.csv").read_text()) == joined.findings
+    assert apart.err.partition("Marker")[2] == joined.err.partition("Marker")[2]
+
+
+@pytest.mark.parametrize("name", ["none.csv", "none.xlsx", "none.parquet"])
+def test_a_week_without_findings_can_be_given_back(review, tmp_path, name):
+    review("--since", "2030-01-01", findings=name)
+    assert review("--decisions", tmp_path / name).findings == review().findings
 
 
 def test_the_summary_starts_by_saying_that_most_subjects_have_no_history(review):

@@ -24,10 +24,12 @@ PICKED = "Default: picked on held-out subjects."
 class Source:
     """The input, and how its cells are written."""
 
-    file: Annotated[
-        str,
+    files: Annotated[
+        list[str],
         typer.Argument(
-            metavar="FILE", help="CSV, TSV, xlsx or Parquet, a folder of Parquet, or - for stdin."
+            metavar="FILE...",
+            help="CSV, TSV, xlsx, Parquet or SAS, a folder of Parquet, or - for stdin. "
+            "Several files are one history.",
         ),
     ]
     missing: Annotated[list[str] | None, repeatable("CODE", "A code for a missing value.")] = None
@@ -40,18 +42,13 @@ class Source:
         str | None, option("same|different", "What labels such as Anna and anna are.")
     ] = None
 
-    @property
-    def paths(self) -> list[str]:
-        """What no output may overwrite."""
-        return [self.file]
-
     def open(self, date_format: str | None = None) -> AbstractContextManager["tables.Table"]:
         from ownrange import tables
 
         dialect = tables.Dialect(
             self.sheet, self.encoding, self.decimal, date_format, self.missing, self.lookalikes
         )
-        return tables.open_table(self.file, dialect)
+        return tables.open_table(self.files, dialect)
 
 
 @dataclass(frozen=True)

@@ -94,8 +94,8 @@ def command(
     from ownrange.cli._bootstrap.analyses import Analysis
     from ownrange.cli._bootstrap.samples import Roles, resolve
 
-    tables.check_table_output(output, source.paths)
-    figure = _plot.Plot.to(plot, [*source.paths, output])
+    tables.check_table_output(output, source.files)
+    figure = _plot.Plot.to(plot, [*source.files, output])
     analysis = Analysis.of(
         {"test": test, "normality": normality, "stability": stability, "calibrate": calibrate},
         statistic=statistic,
@@ -127,4 +127,4 @@ def command(
         roles = resolve(table, given, analysis.takes("clusters") and not independent, notes)
         say(*notes)
         columns = analysis.run(table, roles, figure)
-    tables.write_columns(columns, output, source.paths)
+    tables.write_columns(columns, output, source.files)

@@ -43,12 +43,12 @@ def command(
     from ownrange.screening.prior_files import dumps
     from ownrange.tables.rows import left_out
 
-    tables.check_output(output, source.paths)
+    tables.check_output(output, source.files)
     if calibration:
         if method != "likelihood":
             raise ValueError("--calibration needs --method likelihood, which holds subjects out")
-        tables.check_table_output(calibration, [*source.paths, output])
-    figure = _plot.Plot.to(plot, [*source.paths, output, calibration])
+        tables.check_table_output(calibration, [*source.files, output])
+    figure = _plot.Plot.to(plot, [*source.files, output, calibration])
     with source.open(layout.date_format) as table:
         file = tables.ReadingsFile(table, layout.columns(), only=layout.only)
         drifts = form.drift is not False and family != "normal-cv" and method == "likelihood"
@@ -77,10 +77,10 @@ def command(
                 **readings.options(),
             )
 
-    with tables.atomic_output(output, source.paths) as draft:
+    with tables.atomic_output(output, source.files) as draft:
         draft.write_text(dumps(priors if len(priors) > 1 else priors[name]), encoding="utf-8")
     if calibration:
-        tables.write_columns(_calibration_table(priors), calibration, source.paths)
+        tables.write_columns(_calibration_table(priors), calibration, source.files)
     if figure:
         figure.priors(priors, markers, layout.time_unit)
     say(file.describe(), *file.notes, *left_out(markers))

@@ -58,7 +58,7 @@ def command(
     from ownrange.tables.atomic import to_stdout
 
     priors = Priors.load(judging.prior)
-    inputs = [*map(Path, source.paths), *priors.paths, *(judging.decisions or ()), pseudonym_secret]
+    inputs = [*map(Path, source.files), *priors.paths, *(judging.decisions or ()), pseudonym_secret]
     tables.check_output(output, inputs)
     if output and output.suffix.lower() not in ("", ".html", ".htm"):
         raise ValueError(f"{output}: the report is a web page, so end its name in .html")

@@ -84,8 +84,8 @@ def command(
     from ownrange.cli._roc.analyses import RocAnalysis
     from ownrange.cli._roc.markers import read_markers
 
-    tables.check_table_output(output, source.paths)
-    figure = _plot.Plot.to(plot, [*source.paths, output])
+    tables.check_table_output(output, source.files)
+    figure = _plot.Plot.to(plot, [*source.files, output])
     probability(confidence, "--confidence")
     fractions([0, *(fpf or ()), *(tpf or ())], "each --fpf and --tpf")
     if cohort and prevalence is not None:
@@ -135,7 +135,7 @@ def command(
         resamples=resamples,
         seed=seed,
     )
-    tables.write_columns(getattr(data, show)(), output, source.paths)
+    tables.write_columns(getattr(data, show)(), output, source.files)
     if figure:
         figure.curves(data.curves, confidence=confidence, seed=seed, n_resamples=resamples or 2000)
     if show == "summary":

@@ -41,7 +41,7 @@ def command(
     from ownrange.tables.writing import is_text
 
     priors = Priors.load(judging.prior)
-    inputs = [*map(Path, source.paths), *priors.paths, *(judging.decisions or ())]
+    inputs = [*map(Path, source.files), *priors.paths, *(judging.decisions or ())]
     others = [path for path in (by_subject, findings) if path]
     tables.check_table_output(output, inputs)
     for number, path in enumerate(others):

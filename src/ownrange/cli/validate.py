@@ -1,7 +1,7 @@
 """`ownrange validate`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -10,9 +10,6 @@ from ownrange.cli import _plot
 from ownrange.cli._groups import Form, Layout, Source
 from ownrange.cli._terminal import progress, say
 from ownrange.errors import located
-
-if TYPE_CHECKING:
-    from ownrange.tables import Table
 
 
 def command(
@@ -81,18 +78,17 @@ def command(
     if named:
         offered["given"] = Priors.load(named)
     paths = (path for priors in offered.values() for path in priors.paths)
-    inputs = [*map(Path, source.paths), *paths]
+    inputs = [*map(Path, source.files), *paths]
     tables.check_table_output(output, inputs)
     if by_n:
         tables.check_table_output(by_n, [*inputs, output])
     figure = _plot.Plot.to(plot, [*inputs, output, by_n])
-    columns = layout.columns()
+    columns = layout.columns(exposed=exposed)
     for priors in offered.values():
         columns = columns if columns.stratum else priors.with_stratum(columns)
     known = [name for priors in offered.values() for name in priors.by_marker]
 
     with source.open(layout.date_format) as table:
-        truth_column = table.find(exposed, "--exposed", ("exposed",))
         data = tables.ReadingsFile(table, columns, known_markers=known, only=layout.only)
         given = {choice: priors.match(data) for choice, priors in offered.items()}
         shaped = estimator or any(x is not None for x in vars(form).values())
@@ -102,10 +98,11 @@ def command(
             or any(one.uses_gaps for matched in given.values() for one in matched.values())
         )
         markers = list(data.parts())
-        truth = _truth(table, truth_column, required=exposed is not None)
     notes = [data.describe(), *data.notes, *tables.rows.left_out(markers)]
-    if truth is not None:
-        notes.append(f"Exposed readings are those marked in {truth_column!r}.")
+    # A column that was only found by its name may mark no reading.
+    marked = exposed or any(each.exposed is not None and each.exposed.any() for each in markers)
+    if marked:
+        notes.append(f"Exposed readings are those marked in {data.columns.exposed!r}.")
 
     sweeps = {}
     with connect(scheduler) as client:
@@ -130,7 +127,7 @@ def command(
                     prior=its_priors,
                     folds=folds,
                     side=side,
-                    exposed=None if truth is None else truth[readings.index],
+                    exposed=readings.exposed if marked else None,
                     controls=controls,
                     basal=basal,
                     time_unit=layout.time_unit,
@@ -155,14 +152,6 @@ def command(
     for readings in markers:
         title = f"Marker {readings.marker!r}\n" * (len(markers) > 1)
         say(f"\n{title}{sweeps[readings.marker]}")
-
-
-def _truth(table: "Table", column: str | None, required: bool) -> Any:
-    """Which rows are exposed. A column that was only found by its name may mark none."""
-    if column is None:
-        return None
-    marked = table.truths(column) == 1
-    return marked if required or marked.any() else None
 
 
 def _stacked(results: dict[str, Any]) -> dict[str, Any]:

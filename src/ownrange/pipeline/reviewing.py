@@ -85,7 +85,7 @@ def _read(
     path: Path, order: str | None, file: ReadingsFile, names: Mapping[str, str | None], unit: str
 ) -> list[Decision]:
     """`order` is that of day, month and year, or None if times are numbers."""
-    with open_table(path, Dialect(date_format=order)) as table:
+    with open_table(path, Dialect(date_format=order), allow_empty=True) as table:
         wanted = (*_TEXTS, "date", "onset", "value")
         columns = {name: table.find(None, "--decisions", [name]) for name in wanted}
         if lacking := [name for name in _REQUIRED if not columns[name]]:

@@ -139,13 +139,16 @@ class Table(Grid):
 
 
 @contextmanager
-def open_table(paths: Paths, dialect: Dialect | None = None) -> Iterator[Table]:
+def open_table(
+    paths: Paths, dialect: Dialect | None = None, *, allow_empty: bool = False
+) -> Iterator[Table]:
     """Open a file, or several as one table. Its data is removed on the way out.
 
     Args:
         paths: CSV or TSV (also gzipped), xlsx, Parquet or SAS transport files, told apart by
             content; a folder of Parquet; or `-` for standard input.
         dialect: What the files leave in doubt.
+        allow_empty: Take a header with no rows.
 
     Returns:
         A context that holds the rows of all files in order, with columns matched by name.
@@ -162,7 +165,7 @@ def open_table(paths: Paths, dialect: Dialect | None = None) -> Iterator[Table]:
     with workspace() as space:
         given = [paths] if isinstance(paths, str | Path) else paths
         table = Table(space, *load_files(space, given, dialect), dialect)
-        if not table.n_rows:
+        if not table.n_rows and not allow_empty:
             raise ValueError(
                 f"{table.source} has a header and no rows: there is nothing to analyse"
             )
