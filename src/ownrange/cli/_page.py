@@ -1,29 +1,28 @@
 """Make the report or a dossier of a file, while its parts go by."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ownrange.cli._plot import as_label
+from ownrange.pipeline.jobs import Progress, Screened, screen_job
+from ownrange.pipeline.screening import PART_ROWS, FileScreening
 from ownrange.report import Marker, Pseudonyms, Source, checksum, dossier, wording
 from ownrange.report.draft import Draft
 from ownrange.report.page import DOSSIER_TITLE, REPORT_TITLE
+from ownrange.report.people import People, Person
 from ownrange.report.record import Record
 from ownrange.report.rendering import Heading
-from ownrange.report.worklist import People, Person
-from ownrange.screening.result import Screening
-from ownrange.tables import MarkerRows, ReadingsFile
 from ownrange.tables.names import quoted
 from ownrange.tables.workspace import literal
-
-Part = Sequence[tuple[MarkerRows, Screening]]  # all the markers of some subjects
 
 
 class FilePage:
     """Rows go by their position in the table. Text is fetched last, for those on the page."""
 
-    def __init__(self, file: ReadingsFile, show: Sequence[str], rename: Pseudonyms | None) -> None:
-        self._file, self._rename = file, rename
+    def __init__(self, plan: FileScreening, show: Sequence[str], rename: Pseudonyms | None) -> None:
+        self._plan, self._rename = plan, rename
+        self._file = file = plan.file
         self._shown = list(dict.fromkeys(file.table.require(name, "--show") for name in show))
         subject = file.columns.subject
         if rename and subject and subject in (*self._shown, file.columns.group):
@@ -35,19 +34,21 @@ class FilePage:
         self.subjects: list[str] = []  # those of the table of pseudonyms
 
     def gather(
-        self, parts: Iterable[Part], top: int | None, subject: str | None, *, everyone: bool
+        self, top: int | None, subject: str | None, progress: Progress, *, everyone: bool
     ) -> None:
         """Keep what the report needs, or the dossier of one `subject`."""
         self._draft = Draft(top if subject is None else 1)
-        for part in parts:
-            people = People(
-                [Marker(result, r.marker, r.unit, r.index, groups=r.groups) for r, result in part]
-            )
+        matched: set[str] = set()
+        for job in self._plan.jobs(PART_ROWS):
+            people = _people(screen_job(job, progress))
+            matched |= people.reviewed.matched
             self._draft.add(people)
             if subject is not None:
                 self._look_for(as_label(subject), people)
             elif everyone:
                 self.subjects += people.subjects.tolist()
+            del people  # before the next part is screened
+        self._plan.check_decisions(matched)
         if subject is not None and self._person is None:
             raise ValueError(
                 f"{self._file.table.source} has no subject {subject!r}: give --subject-id as the "
@@ -65,7 +66,7 @@ class FilePage:
         lines = table.row_numbers()
         source = Source(
             table.source,
-            ", ".join(checksum(file.path) for file in table.files),
+            checksum(table.path),
             options,
             notes,
             self._left_out(),
@@ -74,10 +75,12 @@ class FilePage:
         if person is None:
             self._fetch_text(self._draft.records())
             title = REPORT_TITLE if title is None else title
-            return self._draft.html(Heading(title, source, self._rename))
+            return self._draft.html(Heading(title, source, self._rename, self._plan.review.since))
         self._fetch_text(person.records)
         title = DOSSIER_TITLE if title is None else title
-        return dossier.html(person, Heading(title, source, self._rename), compare)
+        return dossier.html(
+            person, Heading(title, source, self._rename, self._plan.review.since), compare
+        )
 
     def summary(self) -> list[str]:
         # A dossier cannot say how everyone fared, which shows whether the prior suits these people.
@@ -99,6 +102,8 @@ class FilePage:
 
     def _fetch_text(self, records: Sequence[Record]) -> None:
         """The chosen columns, and what was typed where there is no usable value."""
+        if not records:
+            return
         table = self._file.table
         value_columns = {wording.shown(m.name): m.column for m in self._file.markers}
         columns = list(dict.fromkeys([*value_columns.values(), *self._shown]))
@@ -122,9 +127,7 @@ class FilePage:
         if self._person is not None and file.columns.subject:
             whose = f"{table.label_sql(file.columns.subject)} = {literal(self._person.subject)}"
         screened = {marker.column for marker in file.markers}
-        conditions = {
-            "The options leave these rows out, as --only and --where do.": f"NOT {file.rows_sql}"
-        }
+        conditions = {"The options leave these rows out, as --only does.": f"NOT {file.rows_sql}"}
         for column in file.columns.values or ():
             if column not in screened:
                 why = f"--only leaves out the column {quoted(column)}."
@@ -132,3 +135,11 @@ class FilePage:
         counted = ", ".join(f"count(*) FILTER ({sql})" for sql in conditions.values())
         counts = table.space.row(f"SELECT {counted} FROM cells WHERE {whose}")
         return {why: count for why, count in zip(conditions, counts, strict=True) if count}
+
+
+def _people(screened: Screened) -> People:
+    markers = {
+        name: Marker(screened.results[name], name, rows.unit, rows.index, groups=rows.groups)
+        for name, rows in screened.readings.items()
+    }
+    return People(markers, screened.reviewed)

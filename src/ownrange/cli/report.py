@@ -14,7 +14,15 @@ if TYPE_CHECKING:
     from ownrange.tables import Columns
 
 # Their values can name a person, or lead to the key, so a page with pseudonyms leaves them out.
-_IDENTIFYING = ("output", "subject_id", "sheet", "pseudonym_secret", "pseudonym_table")
+_IDENTIFYING = (
+    "output",
+    "subject_id",
+    "sheet",
+    "where",
+    "decisions",
+    "pseudonym_secret",
+    "pseudonym_table",
+)
 
 
 def command(
@@ -52,7 +60,6 @@ def command(
     """Screen a file, and write one HTML page for review: worklist, charts and provenance."""
     from ownrange import arguments, report, tables
     from ownrange.cli._page import FilePage
-    from ownrange.pipeline.jobs import screen_job
     from ownrange.pipeline.matching import Priors
     from ownrange.report.passport import checked_methods
     from ownrange.tables.atomic import to_stdout
@@ -78,14 +85,9 @@ def command(
     with source.open(layout.date_format) as table:
         plan = judging.plan(table, priors, layout, group=stability_by)
         plan.file.settle_dates(gaps_matter=True)  # the page prints the dates
-        page = FilePage(plan.file, show or (), rename)
+        page = FilePage(plan, show or (), rename)
         with progress("Screening", plan.file.n_readings) as advance:
-            screened = (screen_job(job, advance) for job in plan.jobs(None))
-            parts = (
-                [(each.readings[k], result) for k, result in each.results.items()]
-                for each in screened
-            )
-            page.gather(parts, top, subject_id, everyone=pseudonym_table is not None)
+            page.gather(top, subject_id, advance, everyone=pseudonym_table is not None)
         notes = [plan.file.describe(), *plan.file.notes]
         options = _options(context, plan.file.columns, withhold=rename is not None)
         with progress("Writing"):

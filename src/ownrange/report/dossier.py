@@ -8,11 +8,11 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from ownrange.report import passport, sheets, style
+from ownrange.report.people import Person
 from ownrange.report.provenance import Untested
 from ownrange.report.record import Record
 from ownrange.report.rendering import Heading, template
 from ownrange.report.track import Track
-from ownrange.report.worklist import Person
 
 
 def html(person: Person, heading: Heading, compare: Sequence[str]) -> str:
@@ -25,7 +25,7 @@ def html(person: Person, heading: Heading, compare: Sequence[str]) -> str:
         heading.facts([record.protocol for record in records], untested),
         name=heading.name(person.subject),
         person=person,
-        by_chance=sum(record.tested.sum() * record.protocol.alpha for record in records),
+        found=heading.findings(person.found),
         evidence=sheets.evidence(person.min_p, person.overall_p),
         compared=compare,
         parts=[

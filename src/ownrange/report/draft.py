@@ -10,10 +10,11 @@ from markupsafe import Markup
 from ownrange import arguments
 from ownrange.report import findings, sheets
 from ownrange.report.overview import COUNT_COLUMNS, GROUP_COLUMNS, Chance, Overview
+from ownrange.report.people import People, Person
 from ownrange.report.record import Record
 from ownrange.report.rendering import Heading, as_json, asset, template
 from ownrange.report.track import MARKS, TREND, Span, Track, View, spans
-from ownrange.report.worklist import People, Person, Worklist
+from ownrange.report.worklist import Worklist
 
 LARGEST_PAGE = 9_500_000  # bytes, so that a report can be sent by mail and opens at once
 MOST_LISTED = 20_000
@@ -32,11 +33,12 @@ class Draft:
         self.overviews: dict[str, Overview] = {}
 
     def add(self, part: People) -> None:
-        for marker in part.markers:
+        for name, marker in part.markers.items():
+            new = part.reviewed.new[name]
             if marker.label in self.overviews:
-                self.overviews[marker.label].add(marker)
+                self.overviews[marker.label].add(marker, new)
             else:
-                self.overviews[marker.label] = Overview(marker)
+                self.overviews[marker.label] = Overview(marker, new)
         self.worklist.add(part)
 
     def records(self) -> list[Record]:
@@ -64,7 +66,7 @@ class Draft:
         def render(entries: list[Markup], charted: int) -> str:
             return template("report.html").render(
                 facts,
-                settings=as_json(data.settings(worklist.subjects - len(entries))),
+                settings=as_json(data.settings(worklist.everyone - len(entries))),
                 entries=Markup("[{}]").format(Markup(",\n").join(entries)),
                 listed=len(entries),
                 charted=charted,
@@ -82,7 +84,7 @@ class _Data:
         self._heading, self._q = heading, q
         examples = {record.protocol.label: record for record in records}
         self._kinds = {label: number for number, label in enumerate(examples)}
-        self._sheets = [_kind_of_sheet(record) for record in examples.values()]
+        self._sheets = [_kind_of_sheet(record, heading.since) for record in examples.values()]
 
     def settings(self, omitted: int) -> dict[str, object]:
         return {
@@ -118,14 +120,16 @@ class _Data:
         records = [self._heading.safe(record) for record in person.records if charted]
         tracks = [Track.of(record) for record in records]
         span = spans(tracks)
-        shown = ("state", "what", "detail", "decision")
         entry = {
             "name": self._heading.name(person.subject),
             "why": findings.why(person.found),
-            **{name: getattr(person, name) for name in ("open", "tests", "flags", "masked")},
+            **{
+                name: getattr(person, name)
+                for name in ("open", "tests", "flags", "masked", "trends")
+            },
             "p": _numbers(np.array(p), 4),
             "evidence": sheets.evidence(*p),
-            "findings": [[getattr(found, name) for name in shown] for found in person.found],
+            "findings": self._heading.findings(person.found),
             "sheets": [
                 {
                     "kind": self._kinds[record.protocol.label],
@@ -139,7 +143,7 @@ class _Data:
         return as_json(entry)
 
 
-def _kind_of_sheet(record: Record) -> dict[str, object]:
+def _kind_of_sheet(record: Record, since: float | None) -> dict[str, object]:
     protocol = record.protocol
     return {
         "label": protocol.label,
@@ -147,7 +151,7 @@ def _kind_of_sheet(record: Record) -> dict[str, object]:
         "dated": protocol.clock.dated,
         "timed": bool(protocol.clock.unit),
         "limits": protocol.limits_name,
-        "since": None,
+        "since": protocol.clock.position(since),
         **sheets.layout(sheets.columns(record)),
     }
 

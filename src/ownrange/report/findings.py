@@ -1,52 +1,69 @@
-"""What was found about a subject, in words."""
+"""A subject's findings in words."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from ownrange.report import sheets, wording
 from ownrange.report.record import Record
+from ownrange.review import Findings
+from ownrange.review.decisions import EXCLUDE
 
 
 class Found(NamedTuple):
     """One finding, as a subject's page opens with it."""
 
     name: str  # of the marker
-    kind: str  # a word or two for the worklist, such as "high"
-    when: str
-    p: float
-    what: str
+    brief: str  # such as "T/E high, 2024-03-01"
+    value: str
     detail: str
-    state: str = "open"
-    decision: str = ""
+    p: float
+    decision: str  # empty while it is open
+    note: str
+
+    def shown(self, *, note: bool) -> tuple[str, str, str, str]:
+        """Its state, its headline, the rest of the sentence, and what was decided."""
+        headline = f"{self.brief}: {self.value}" if self.value else self.brief
+        if not self.decision:
+            return "open", headline, self.detail, ""
+        how = "excluded from the baseline" if self.decision == EXCLUDE else self.decision
+        remark = "\n".join(map(wording.shown, self.note.splitlines())) if note else "(withheld)"
+        return (
+            "closed",
+            headline,
+            self.detail,
+            f"Closed: {how}." + f" Note: {remark}" * bool(self.note),
+        )
 
 
-def of_record(record: Record) -> list[Found]:
-    protocol, found = record.protocol, []
-    flagged = np.flatnonzero(record.columns["flagged"])
-    if not flagged.size:
-        return []
-    name = protocol.name or "Value"
-    times, values = protocol.clock.texts(record.x), sheets.value_cells(record)
-    for i in flagged:
-        value, p = record.readings.value[i], record.columns["p_value"][i]
-        high = value > record.columns["upper"][i]
-        limit = wording.beside(record.columns["upper" if high else "lower"][i], value, 4)
-        kind, when = "high" if high else "low", protocol.clock.phrase(times[i])
-        what = f"{name} {kind}, {when}: {values[i]} {protocol.unit}".rstrip()
-        detail = f"{'above' if high else 'below'} the limit of {limit}; p {sheets.p_value(p)}."
-        found.append(Found(name, kind, when, p, what, detail))
-    return found
+def of_marker(table: Findings, i: int, record: Record) -> Found:
+    """Row `i` of the table, which is a flag or a trend among the record's readings."""
+    protocol, p = record.protocol, float(table.p_value[i])
+    rows = record.readings.row.tolist()
+    first, last = rows.index(table.onset_row[i]), rows.index(table.row[i])
+    name, values = protocol.name or "Value", sheets.value_cells(record)
+    when = protocol.clock.period(record.x[first], record.x[last])
+    brief = f"{name} {table.direction[i]}".rstrip() + f", {when}"
+    evidence = f"p {sheets.p_value(p, protocol.alpha)}" if p == p else "not tested"
+    if first < last:
+        value = f"{values[first]} to {values[last]}"
+        detail = f"a trend over {record.tested[first : last + 1].sum()} readings; {evidence}."
+    else:
+        value, side = values[last], "upper" if table.direction[i] == "high" else "lower"
+        limit = wording.beside(record.columns[side][last], record.readings.value[last], 4)
+        # A closed finding stays, although the prior of today may not flag it.
+        beyond = f"{'above' if side == 'upper' else 'below'} the limit of {limit}; "
+        detail = f"{beyond * bool(record.columns['flagged'][last])}{evidence}."
+    value = f"{value} {protocol.unit}".rstrip()
+    return Found(name, brief, value, detail, p, table.decision[i], table.note[i])
 
 
 def why(found: Sequence[Found]) -> str:
-    """For the worklist: each marker with an open finding, and the strongest of them."""
+    """For the worklist, a line for each marker: its strongest open finding, or else closed one."""
+    still_open = [each for each in found if not each.decision]
     by_name: dict[str, list[Found]] = {}
-    for each in found:
-        if each.state == "open":
-            by_name.setdefault(each.name, []).append(each)
+    for each in still_open or found:
+        by_name.setdefault(each.name, []).append(each)
     return "\n".join(
-        f"{name} {first.kind}, {first.when}" + f" and {len(rest)} more" * bool(rest)
-        for name, (first, *rest) in by_name.items()
+        "Closed: " * (not still_open) + first.brief + f" and {len(rest)} more" * bool(rest)
+        for first, *rest in by_name.values()
     )

@@ -18,7 +18,15 @@ MOST_GROUPS = 200  # of one marker, in the table of laboratories or periods
 _UNREMARKABLE = ("as fitted", "too few to say")
 COUNT_COLUMNS = [
     {"name": name, "kind": "text" if name == "Marker" else "number"}
-    for name in ("Marker", "Tests", "Flags found", "Expected", "Range of chance", "Masked")
+    for name in (
+        "Marker",
+        "Tests",
+        "Flags found",
+        "Expected",
+        "Range of chance",
+        "Masked",
+        "Trends",
+    )
 ]
 GROUP_COLUMNS = [
     {"name": name, "kind": "number" if name in ("Readings", "Centre", "Spread") else "text"}
@@ -35,16 +43,19 @@ class Chance(NamedTuple):
     expected: float
     fewest: int
     most: int
+    trends: int
+    expected_trends: float
 
     @classmethod
     def of(cls, tallies: Sequence[Tally]) -> "Chance":
-        tests, found, masked, expected = (
+        tests, found, masked, expected, trends, expected_trends = (
             sum(getattr(tally, name) for tally in tallies)
-            for name in ("tests", "flags", "masked", "expected")
+            for name in ("tests", "flags", "masked", "expected", "trends", "expected_trends")
         )
         # Under the model, the tests of one marker are independent.
         ends = binom.interval(CHANCE_RANGE, tests, expected / tests) if tests else (0, 0)
-        return cls(tests, found, masked, expected, *map(int, ends))
+        fewest, most = map(int, ends)
+        return cls(tests, found, masked, expected, fewest, most, trends, expected_trends)
 
     @property
     def verdict(self) -> str:
@@ -52,18 +63,18 @@ class Chance(NamedTuple):
 
 
 class Overview:
-    """One marker's counts, its untested rows, and its normal scores by year or by group."""
+    """One marker's counts and untested rows in the period, and all its scores by year or group."""
 
-    def __init__(self, marker: Marker) -> None:
+    def __init__(self, marker: Marker, new: np.ndarray) -> None:
         self.protocol = marker.protocol
         self.grouped = marker.groups is not None
-        self.tally = marker.result.tally()
-        self.untested = Untested(marker.label, marker.columns)
+        self.tally = marker.result.tally(new)
+        self.untested = Untested(marker.label, _of_period(marker, new))
         self._stability = _stability(marker)
 
-    def add(self, marker: Marker) -> None:
-        self.tally += marker.result.tally()
-        self.untested.add(marker.columns)
+    def add(self, marker: Marker, new: np.ndarray) -> None:
+        self.tally += marker.result.tally(new)
+        self.untested.add(_of_period(marker, new))
         if self._stability is not None and (more := _stability(marker)) is not None:
             self._stability += more
 
@@ -77,6 +88,7 @@ class Overview:
             wording.expected(chance.expected),
             f"{chance.fewest:,} to {chance.most:,}",
             f"{chance.masked:,}",
+            f"{chance.trends:,} ({wording.expected(chance.expected_trends)} expected)",
         )
 
     def groups(self) -> list[tuple[str, ...]]:
@@ -112,6 +124,13 @@ class Overview:
         if self.protocol.clock.dated:
             return f"{group:.0f}"
         return f"days {group * DAYS_PER_YEAR:,.0f} to {(group + 1) * DAYS_PER_YEAR:,.0f}"
+
+
+def _of_period(marker: Marker, new: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns that `Untested` reads. A reading with no time may belong to the period."""
+    readings, chosen = marker.result.cohort.readings, new.ravel().copy()
+    chosen[readings.row[np.isnan(readings.time)]] = True
+    return {name: marker.columns[name][chosen] for name in ("p_value", "status", "row")}
 
 
 def _stability(marker: Marker) -> Stability | None:

@@ -3,18 +3,24 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 
+import numpy as np
+
+from ownrange.cohort.times import as_times, days
 from ownrange.report import dossier
 from ownrange.report.draft import Draft
 from ownrange.report.passport import checked_methods
+from ownrange.report.people import People
 from ownrange.report.provenance import Source
-from ownrange.report.record import Marker
+from ownrange.report.record import Clock, Marker
 from ownrange.report.rendering import Heading, Rename
-from ownrange.report.worklist import People
+from ownrange.review import Review
 from ownrange.screening.result import Screening
 
 REPORT_TITLE, DOSSIER_TITLE = "Screening report", "Dossier"
 
+Moment = str | float | date | np.datetime64
 Results = Screening | Marker | Sequence[Screening | Marker] | Mapping[str, Screening]
 
 
@@ -25,6 +31,7 @@ def html_report(
     source: Source | None = None,
     pseudonyms: Rename = None,
     top: int | None = None,
+    since: Moment | None = None,
 ) -> str:
     """A cohort's flags against chance, a worklist, and each listed subject's charts and readings.
 
@@ -35,6 +42,8 @@ def html_report(
         pseudonyms: Gives the name to print for a subject's label, as `Pseudonyms()` does.
         top: List at most so many subjects. In any case the list ends where the page would pass
             9.5 MB, and the page says how many it holds.
+        since: A date, or a number if the times are numbers. Findings and counts are then those of
+            readings from this time on, judged on the whole history.
 
     Returns:
         One HTML page that loads nothing else.
@@ -44,9 +53,9 @@ def html_report(
         >>> "Worklist" in html_report(result)
         True
     """
-    draft = Draft(top)
-    draft.add(People(_markers(results)))
-    return draft.html(Heading(title, source or Source(), pseudonyms))
+    draft, (people, start) = Draft(top), _reviewed(results, since)
+    draft.add(people)
+    return draft.html(Heading(title, source or Source(), pseudonyms, start))
 
 
 def html_dossier(
@@ -57,6 +66,7 @@ def html_dossier(
     source: Source | None = None,
     pseudonyms: Rename = None,
     compare: Sequence[str] | str = (),
+    since: Moment | None = None,
 ) -> str:
     """One subject's findings, charts and readings, laid out for print.
 
@@ -67,6 +77,7 @@ def html_dossier(
         source: What the provenance says about the input.
         pseudonyms: Gives the name to print for their label.
         compare: Other methods whose limits to draw, such as `["z-score"]`.
+        since: As for `html_report`. The charts and tables still have every reading.
 
     Returns:
         One HTML page with no script. Nothing in it comes from another subject's readings.
@@ -76,12 +87,33 @@ def html_dossier(
         >>> "T/E high" in html_dossier(result, "A")
         True
     """
-    methods, markers = checked_methods(compare), _markers(results)
+    methods, (people, start) = checked_methods(compare), _reviewed(results, since)
+    markers = people.markers.values()
     labels = [m.subjects[position] for m in markers if (position := m.find(subject)) is not None]
     if not labels:
         raise ValueError(f"there is no subject {subject!r}: by_subject() lists them")
-    person = People(markers).find(labels[0])
-    return dossier.html(person, Heading(title, source or Source(), pseudonyms), methods)
+    heading = Heading(title, source or Source(), pseudonyms, start)
+    return dossier.html(people.find(labels[0]), heading, methods)
+
+
+def _reviewed(results: Results, since: Moment | None) -> tuple[People, float | None]:
+    """The subjects, and the start of the period in days."""
+    markers = {marker.name: marker for marker in _markers(results)}
+    start = None if since is None else _start(since, {m.protocol.clock for m in markers.values()})
+    reviewed = Review(start).of({name: marker.result for name, marker in markers.items()})
+    return People(markers, reviewed), start
+
+
+def _start(since: Moment, clocks: set[Clock]) -> float:
+    clock, dated = next(iter(clocks)), as_times([since]).dtype.kind == "M"
+    if len(clocks) == 1 and clock.unit and dated == clock.dated:
+        start = float(days([since], "days" if dated else clock.unit)[0][0])
+        if start == start:
+            return start
+    raise ValueError(
+        f"since is {since!r}: it needs readings that all have times of one kind, and must be a "
+        "date if those are dates, or else a number"
+    )
 
 
 def _markers(results: Results) -> list[Marker]:

@@ -44,9 +44,17 @@ class Clock:
         texts = np.datetime_as_string(moments, "m").tolist()
         return ["" if t == "NaT" else t.removesuffix("T00:00").replace("T", " ") for t in texts]
 
-    def phrase(self, text: str) -> str:
-        """One of `texts` within a sentence, such as "day 30"."""
-        return text if self.dated else f"{self.unit.removesuffix('s') or 'reading'} {text}"
+    def period(self, first: float, last: float) -> str:
+        """Within a sentence, such as "day 30" or "2024-01-05 to 2024-03-01"."""
+        ends = dict.fromkeys(self.texts(np.array([first, last])))
+        noun = (self.unit or "readings").removesuffix("s") + "s" * (len(ends) > 1)
+        return ("" if self.dated else f"{noun} ") + " to ".join(ends)
+
+    def position(self, days: float | None) -> float | None:
+        """Of one moment, if this clock has a place for it."""
+        return (
+            float(self.positions(np.array([days]))[0]) if self.unit and days is not None else None
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,6 +215,11 @@ class Marker:
         place = np.empty_like(row)
         place[row] = np.arange(len(row))
         return place
+
+    def count(self, chosen: np.ndarray) -> np.ndarray:
+        """For each subject, how many of their values a mask in the caller's order chooses."""
+        readings = self.result.cohort.readings
+        return np.add.reduceat(chosen.ravel()[readings.row], self.begin[:-1], dtype=int)
 
     def find(self, subject: object) -> int | None:
         """A subject's position in `by_subject()`, by their label or its text."""

@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from ownrange.report import provenance, wording
+from ownrange.report.findings import Found
 from ownrange.report.provenance import Source, Untested
 from ownrange.report.record import Protocol, Record
 
@@ -23,6 +24,7 @@ class Heading:
     title: str
     source: Source = field(default_factory=Source)
     pseudonyms: Rename = None
+    since: float | None = None  # in days: the start of the period under review
 
     def name(self, subject: str) -> str:
         return wording.shown((self.pseudonyms or str)(subject))
@@ -31,11 +33,17 @@ class Heading:
         """Free text can hold a name, so it does not go with a pseudonym."""
         return replace(record, typed={}) if self.pseudonyms else record
 
+    def findings(self, found: Sequence[Found]) -> list[tuple[str, str, str, str]]:
+        return [each.shown(note=not self.pseudonyms) for each in found]
+
     def facts(
         self, protocols: Sequence[Protocol], untested: Sequence[Untested]
     ) -> dict[str, object]:
         source = replace(self.source, name="withheld", notes=()) if self.pseudonyms else self.source
+        clock = protocols[0].clock
+        since = clock.position(self.since)
         return {
+            "since": "" if since is None else clock.period(since, since),
             "title": wording.shown(self.title),
             "style": Markup(asset("report.css")),
             "pseudonymous": bool(self.pseudonyms),

@@ -20,7 +20,7 @@ function tableOf(sheet) {
 
 function findingOf([state, what, detail, decision]) {
   const decided = decision ? [html("div", { class: "decision" }, [decision])] : [];
-  return html("li", { class: state }, [html("b", {}, [what]), ` ${detail}`, ...decided]);
+  return html("li", { class: state }, [html("b", {}, [what]), `, ${detail}`, ...decided]);
 }
 
 function drawCharts(width = byId("charts").clientWidth) {
@@ -34,7 +34,7 @@ function showSubject(entry) {
   byId("nothing").hidden = entry.findings.length > 0;
   const figures = settings.evidence.map((name, i) => `${name} ${entry.evidence[i]}`).join("; ");
   byId("evidence").textContent = entry.tests
-    ? `Rank ${entry.rank}. Tests: ${entry.tests}; flags: ${entry.flags}; masked: ${entry.masked}. ${figures}.`
+    ? `Rank ${entry.rank}. Tests: ${entry.tests}; flags: ${entry.flags}; masked: ${entry.masked}; trends: ${entry.trends}. ${figures}.`
     : "No reading was tested.";
   byId("not-charted").hidden = entry.sheets.length > 0;
   byId("sheets").replaceChildren(...entry.sheets.map(tableOf));

@@ -27,6 +27,7 @@ const COLUMNS = [
   count("Tests", "tests", -1),
   count("Flags", "flags", -1),
   count("Masked", "masked", -1),
+  count("Trends", "trends", -1),
   ...settings.evidence.map(evidence),
 ];
 
