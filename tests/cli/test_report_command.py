@@ -8,11 +8,13 @@ import sys
 
 import numpy as np
 import pytest
-from passports import MATHS, SCRIPT, SERIES, entries, write_series
+from passports import MATHS, SCRIPT, SERIES, entries, text, write_series
 from typer.main import get_command
 
 import ownrange as own
+from ownrange.cli import _page
 from ownrange.cli._app import build
+from ownrange.report import draft
 
 
 @pytest.fixture
@@ -162,3 +164,37 @@ def test_the_pseudonym_table_is_readable_by_its_owner_only(cli, labs, tmp_path, 
         assert cli(*labs, "--pseudonym-table", table).status == 0
         assert stat.S_IMODE(table.stat().st_mode) == 0o600
         table.chmod(0o644)
+
+
+def test_the_page_is_the_same_whatever_the_parts(cli, labs, monkeypatch):
+    def made():
+        done = cli(*labs, "--alpha", "0.05", "--stability-by", "Lab", "--show", "Sample")
+        return re.sub(r"[\d-]+ \d\d:\d\d UTC", "", done.out)
+
+    monkeypatch.setattr(draft, "MOST_LISTED", 20)
+    monkeypatch.setattr(draft, "_ROW_BYTES", draft.LARGEST_PAGE // 20)  # room to chart five
+    whole = made()
+    assert [len(entry["sheets"]) for entry in entries(whole)[:7]] == [1] * 5 + [0] * 2
+    monkeypatch.setattr(_page, "PART_ROWS", 25)
+    assert made() == whole
+
+
+def test_a_closed_finding_leaves_the_worklist_and_stays_in_the_dossier(cli, page, file, tmp_path):
+    decisions = tmp_path / "reviewed.csv"
+    decisions.write_text(
+        f"subject,date,kind,decision,note\n{MATHS},2021-10-27,flag,explained,<b>Smith</b> had flu\n"
+    )
+    before, after = (
+        next(entry for entry in entries(page(*options)) if entry["name"] == MATHS)
+        for options in ([], ["--decisions", decisions])
+    )
+    assert (before["open"], after["open"]) == (True, False)
+    assert after["why"] == "Closed: T/E high, 2021-10-27" and after["p"][1] > 0.1
+    dossier = page("--decisions", decisions, "--subject-id", MATHS, "--since", "2022-01-01")
+    assert "No finding is open. T/E high, 2021-10-27: 3, above the limit" in text(dossier)
+    assert "Closed: explained. Note: &lt;b&gt;Smith&lt;/b&gt; had flu" in dossier
+    assert not re.search("Smith|reviewed.csv", page("--decisions", decisions, "--pseudonyms"))
+
+    decisions.write_text("subject,date,decision\nnobody,2021-10-27,explained\n")
+    done = cli("report", file, "--prior", "te-male", "--decisions", decisions)
+    assert (done.status, done.out) == (2, "") and "reviewed.csv" in done.err

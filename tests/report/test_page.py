@@ -25,7 +25,7 @@ def test_a_report_of_100_000_subjects_is_under_10_mb_and_says_how_many_it_charts
     charted = entries(html)
     assert 9e6 < len(html.encode()) < 10e6
     assert f"lists and charts {len(charted):,} of 100,000 subjects" in text(html)
-    flagged = {str(i) for i in np.flatnonzero(result.flagged.any(axis=1))}
+    flagged = {str(i) for i in np.flatnonzero(result.by_subject().listed())}
     assert {entry["name"] for entry in charted[: len(flagged)]} == flagged
 
 
@@ -33,7 +33,7 @@ def test_flagged_subjects_who_do_not_fit_are_counted(result, monkeypatch):
     size = len(report.html_report(result, top=1).encode()) + 5_000
     monkeypatch.setattr(draft, "LARGEST_PAGE", size)
     html = report.html_report(result)
-    left_out = result.flagged.any(axis=1).sum() - len(entries(html))
+    left_out = result.by_subject().listed().sum() - len(entries(html))
     assert len(html.encode()) <= size
     assert f"{left_out} subjects with weaker findings are left out" in text(html)
 
@@ -82,7 +82,50 @@ def test_a_subject_is_ranked_over_all_their_markers(result):
     assert (top["name"], len(rest)) == ("7", 200)
     assert [len(sheet["rows"]) for sheet in top["sheets"]] == [4, 6]
     assert top["tests"] == 10
-    assert float(top["evidence"][1]) == pytest.approx(10 * other.p_value[1, 3], rel=0.05)
+    assert top["p"][1] == pytest.approx(2 * other.by_subject().overall_p[1], rel=0.01)
+
+
+def test_the_worklist_is_the_librarys(result):
+    table, listed = result.by_subject(), entries(report.html_report(result))
+    order = [int(entry["name"]) for entry in listed]
+    assert [entry["open"] for entry in listed] == sorted(table.listed(), reverse=True)
+    assert order[: table.listed().sum()] == [i for i in table.ranking() if table.listed()[i]]
+    expected = np.c_[table.min_p, table.overall_p, table.q_value][order]
+    assert np.allclose([entry["p"] for entry in listed], expected, rtol=1e-3, atol=0)
+    assert all(bool(entry["why"]) == entry["open"] for entry in listed)
+
+
+def test_a_trend_with_no_flag_is_listed_told_and_marked():
+    values = np.array([15.0, 15.1, 14.9, 15.0, 15.1, 14.9, 15.0, 16.1, 16.3, 16.5, 16.7])
+    dates = np.datetime64("2024-01-01") + 7 * np.arange(11)
+    result = own.screen(values[::-1], times=dates[::-1], prior=NORMAL, resolution=0)
+    assert not result.flagged.any()
+    (entry,) = entries(report.html_report(result))
+    assert entry["why"] == "Hb rise, 2024-02-19 to 2024-03-11"
+    assert entry["sheets"][0]["track"]["stretches"] == [[7, 10]]
+    dossier = report.html_dossier(result, 0)
+    assert f"{entry['why']}: 16.1 to 16.7 g/dL, a trend over 4 readings" in text(dossier)
+    assert "Trend: a lasting move" in text(dossier) and "Rising trend" in text(dossier)
+
+
+def test_since_keeps_findings_and_chance_to_the_period():
+    values = np.array([[15.0, 19.0, 15.1, 15.2], [15.0, 15.1, 14.9, 19.0], [15.0, 19.0, 0, 0]])
+    values[2, 2:] = np.nan
+    weeks = np.array([[0, 1, 2, 3], [0, 1, 2, 3], [0, 1, 1, 1]])
+    result = own.screen(values, ["old", "new", "gone"], weeks, prior=NORMAL, time_unit="weeks")
+    html = report.html_report(result, since=2)
+    assert [(e["name"], e["why"]) for e in entries(html)] == [
+        ("new", "Hb high, week 3"),
+        ("old", ""),
+    ]
+    assert "2 subjects, 4 readings tested since week 2" in text(html)
+    assert "1 flag found 0.004 expected" in text(html)
+    assert "1 subject with no reading since week 2" in text(html)
+    dossier = text(report.html_dossier(result, "old", since=2))
+    assert "Nothing was found" in dossier and "Flagged high" in dossier
+    assert entries(report.html_report(result, since=9)) == []
+    with pytest.raises(ValueError, match="must be a date if those are dates"):
+        report.html_report(result, since="2024-01-01")
 
 
 def test_the_table_follows_shuffled_rows():

@@ -1,6 +1,7 @@
 """Make the report or a dossier of a file, while its parts go by."""
 
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ownrange.report.page import DOSSIER_TITLE, REPORT_TITLE
 from ownrange.report.people import People, Person
 from ownrange.report.record import Record
 from ownrange.report.rendering import Heading
+from ownrange.tables import Table
 from ownrange.tables.names import quoted
 from ownrange.tables.workspace import literal
 
@@ -63,14 +65,13 @@ class FilePage:
         compare: Sequence[str],
     ) -> str:
         table, person = self._file.table, self._person
-        lines = table.row_numbers()
         source = Source(
             table.source,
-            checksum(table.path),
+            ", ".join(checksum(file.path) for file in table.files),
             options,
             notes,
             self._left_out(),
-            lambda position: str(lines[position]),
+            _row_names(table),
         )
         if person is None:
             self._fetch_text(self._draft.records())
@@ -124,14 +125,16 @@ class FilePage:
         """The readings that the options kept from screening; for a dossier, only its subject's."""
         file, table = self._file, self._file.table
         whose = "true"
-        if self._person is not None and file.columns.subject:
-            whose = f"{table.label_sql(file.columns.subject)} = {literal(self._person.subject)}"
+        if self._person is not None:
+            whose = f"{file.subject_sql} = {literal(self._person.subject)}"
         screened = {marker.column for marker in file.markers}
-        conditions = {"The options leave these rows out, as --only does.": f"NOT {file.rows_sql}"}
+        conditions = {
+            "The options leave these rows out, as --only and --where do.": f"NOT {file.rows_sql}"
+        }
         for column in file.columns.values or ():
             if column not in screened:
                 why = f"--only leaves out the column {quoted(column)}."
-                conditions[why] = f"{table.present_sql(column)} IS NOT NULL"
+                conditions[why] = f"{file.rows_sql} AND {table.present_sql(column)} IS NOT NULL"
         counted = ", ".join(f"count(*) FILTER ({sql})" for sql in conditions.values())
         counts = table.space.row(f"SELECT {counted} FROM cells WHERE {whose}")
         return {why: count for why, count in zip(conditions, counts, strict=True) if count}
@@ -143,3 +146,11 @@ def _people(screened: Screened) -> People:
         for name, rows in screened.readings.items()
     }
     return People(markers, screened.reviewed)
+
+
+def _row_names(table: Table) -> Callable[[int], str]:
+    """Rows as the user's editor numbers them. Among several files, 2:17 is the second's row 17."""
+    lines, starts = table.row_numbers(), [file.rows.start for file in table.files]
+    if len(starts) == 1:
+        return lambda position: str(lines[position])
+    return lambda position: f"{bisect_right(starts, position)}:{lines[position]}"

@@ -60,8 +60,8 @@ def command(
         "trends": athletes.trends[order],
         "truth": truth[order],
     }
-    ways = {
-        "fixed limit of 4": (values > 4).any(axis=1),
+    ways: dict[str, np.ndarray] = {
+        "fixed limit of 4": values.max(axis=1) > 4,
         "own limits": athletes.flags > 0,
         "own limits and trends": athletes.listed(),
     }
