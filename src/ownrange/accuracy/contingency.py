@@ -8,6 +8,7 @@ import numpy as np
 
 from ownrange.accuracy.measures import Estimate, proportion, wald
 from ownrange.arguments import labels
+from ownrange.rates import effective_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,16 +85,3 @@ class Contingency:
         return found._replace(
             estimate=estimate, low=min(found.low, estimate), high=max(found.high, estimate)
         )
-
-
-def effective_size(hit: np.ndarray, size: np.ndarray, subjects: Any = 1.0) -> float:
-    """How many independent rows would estimate sum(hit) / sum(size) as well as these subjects do.
-
-    When every row agrees, nothing shows how alike a subject's rows are, so they count as copies.
-    """
-    rows = np.sum(subjects * size)
-    share = np.sum(subjects * hit) / rows
-    if share in (0, 1) or np.sum(subjects * (size > 0)) < 2:
-        return float(rows**2 / np.sum(subjects * size**2))
-    scatter = np.sum(subjects * (hit - share * size) ** 2)
-    return float(rows**2 * share * (1 - share) / max(scatter, rows * share * (1 - share)))

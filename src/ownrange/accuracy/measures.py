@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from ownrange.arguments import probability
+from ownrange.rates import wilson
 from ownrange.results import Result, text_table
 
 
@@ -68,14 +69,6 @@ def critical(confidence: float) -> float:
 
 def two_sided_p(z: Any) -> Any:
     return 2 * special.ndtr(-np.abs(z))
-
-
-def wilson(share: Any, size: Any, confidence: float) -> tuple[Any, Any]:
-    """Wilson's score interval for a proportion. It has a width at 0 and at 1 too."""
-    pull = critical(confidence) ** 2 / size
-    centre = (share + pull / 2) / (1 + pull)
-    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)
 
 
 def proportion(share: float, size: float, confidence: float) -> Estimate:

@@ -9,9 +9,10 @@ from scipy import optimize, special
 
 from ownrange.accuracy import inputs
 from ownrange.accuracy.curves.vertices import SLACK, Vertices
-from ownrange.accuracy.measures import Estimate, critical, wald, wilson
+from ownrange.accuracy.measures import Estimate, critical, wald
 from ownrange.accuracy.study import Study
 from ownrange.arguments import choice
+from ownrange.rates import wilson
 from ownrange.resampling import intervals, status
 from ownrange.resampling.intervals import Bounds, Level
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ownrange.accuracy.contingency import effective_size
 from ownrange.accuracy.curves.curve import Curve
 from ownrange.accuracy.curves.vertices import SLACK, Vertices
 from ownrange.accuracy.measures import Estimate, Measures, proportion
 from ownrange.arguments import probability
+from ownrange.rates import effective_size
 
 
 class FixedFpf(NamedTuple):

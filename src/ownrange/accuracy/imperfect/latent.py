@@ -11,9 +11,10 @@ from ownrange.accuracy import inputs
 from ownrange.accuracy.curves.summaries import percentile_estimates
 from ownrange.accuracy.imperfect import mixture
 from ownrange.accuracy.imperfect.mixture import TwoClasses
-from ownrange.accuracy.measures import Estimate, estimate_columns, wilson
+from ownrange.accuracy.measures import Estimate, estimate_columns
 from ownrange.accuracy.study import each_resample
 from ownrange.arguments import count, labels, numbers, probability, same_index
+from ownrange.rates import wilson
 from ownrange.resampling import draws
 from ownrange.results import Result, text_table
 
