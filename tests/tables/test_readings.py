@@ -3,18 +3,8 @@
 import numpy as np
 import pytest
 
-from ownrange.tables import Columns, ReadingsFile, load_readings, open_table
+from ownrange.tables import Columns, ReadingsFile, open_table
 from ownrange.tables.rows import REASONS
-
-
-@pytest.fixture
-def load(tmp_path):
-    def read(text, gaps_matter=False, only=None, **columns):
-        path = tmp_path / "data.csv"
-        path.write_text(text, encoding="utf-8")
-        return load_readings(path, Columns(**columns), only=only, gaps_matter=gaps_matter)[0]
-
-    return read
 
 
 def test_a_long_file_gives_each_marker_its_rows_and_unit(load):
@@ -128,12 +118,36 @@ def test_what_cannot_be_decided_is_refused(load, text, message):
         load(text)
 
 
+def test_chosen_columns_come_as_numbers_labels_or_typed_text(load):
+    text = "id,value,Age,lab,site,code\na,1,30.5,North,1,007\nb,2,,north.,2,\nb,3,41,NA,2,1.50\n"
+    (rows,) = load(text, covariates=["age", "lab", "site"], categorical=["site"], shown=["code"])
+    np.testing.assert_array_equal(rows.covariates["age"], [30.5, np.nan, 41])
+    assert rows.covariates["lab"].tolist() == ["North", "North", None]
+    assert rows.covariates["site"].tolist() == ["1", "2", "2"]
+    assert rows.take(rows.subjects == "b").shown["code"].tolist() == [None, "1.50"]
+
+
+def test_public_data_needs_no_new_option(load, shared):
+    data = shared / "data"
+    assert len(load(data / "trial_labs.csv", gaps_matter=True)) == 6
+    for name, columns in {
+        "hdl": {"stratum": "sex"},
+        "renal": {"values": ["gfr", "haematocrit"]},
+        "psa": {"values": ["marker1"], "time": "age"},
+        "ipop": {"values": ["HSCRP", "ALT", "EGFR"], "time": "day"},
+        "blood_passport": {"values": ["HGB"]},
+    }.items():
+        assert np.isfinite(load(data / f"{name}.csv", gaps_matter=True, **columns)[0].values).any()
+
+
 def test_parts_hold_every_row_once_and_never_split_a_subject(tmp_path):
     rows = "".join(f"s{i % 37},{'AB'[i % 2]},{i}\n" for i in range(1000))
     (tmp_path / "data.csv").write_text("subject,marker,value\n" + rows)
     with open_table(tmp_path / "data.csv") as table:
-        parts = list(ReadingsFile(table, Columns()).parts(100))
-    assert len(parts) > 6
+        groups = list(ReadingsFile(table, Columns()).by_subjects(100))
+    assert len(groups) > 6
+    assert all(set(a.subjects) == set(b.subjects) for a, b in groups)
+    parts = [rows for group in groups for rows in group]
     assert sorted(np.concatenate([part.index for part in parts])) == list(range(1000))
     assert sum(len(set(part.subjects)) for part in parts) == 2 * 37
     for part in parts:

@@ -22,6 +22,7 @@ from ownrange.tables.writing import shortened
 _FEW_SUBJECTS = 10  # `screen` checks the scale of larger cohorts itself
 
 Progress = Callable[[int], None] | None
+_IN_UNITS = ("lower", "upper", "resolution")  # the columns that are written in each row's own unit
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ def _columns(readings: MarkerRows, result: Screening, text: bool) -> dict[str, n
     if (repeats := readings.reason == DUPLICATE).any():
         shown = np.where(repeats, readings.original, np.arange(len(repeats)))
         columns |= {name: column[shown] for name, column in columns.items() if name != "status"}
-    columns |= {name: readings.in_own_unit(columns[name]) for name in ("lower", "upper")}
+    columns |= {name: readings.in_own_unit(columns[name]) for name in _IN_UNITS}
     if text:
         typed = readings.in_own_unit(readings.values[readings.original])
         beside = dict.fromkeys(("lower", "upper"), typed)

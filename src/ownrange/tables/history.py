@@ -13,8 +13,8 @@ from ownrange.tables.parsing.dates import TimeSql
 from ownrange.tables.roles import Columns, names_occasions, names_people, unused_columns
 from ownrange.tables.table import Table
 
-_NAMES_ORDER = re.compile(
-    r"year|month|week|day|hour|time|visit|^age|seq|session|occasion|wave|round|order|period"
+_ORDER_WORD = re.compile(
+    r"(year|month|week|day)s?|a?visit(n|num|no)?|age|\w*seq(uence)?|session|occasion|wave|timepoint"
 )
 _UNIT_WORDS = {
     "seconds": "s|secs?|seconds?",
@@ -78,9 +78,8 @@ class History:
         """For a model that uses the gaps: numbers under `Time (min)` are not days."""
         if not (self.time and self.used.time and self.time.kind == "numbers"):
             return
-        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", self.used.time)
         for unit, pattern in _UNIT_WORDS.items():
-            named = any(re.fullmatch(pattern, word.lower()) for word in words)
+            named = any(re.fullmatch(pattern, word) for word in _words(self.used.time))
             if named and self.used.time_unit == "days" and "day" not in self.used.time.lower():
                 raise ValueError(
                     f"{self.table.source}, column {quoted(self.used.time)}: its name says {unit}, "
@@ -149,16 +148,18 @@ class History:
     def _check_order_of_rows(self) -> None:
         """Without times, rows are taken in order, so nothing in them may say otherwise."""
         table = self.table
-        unused = unused_columns(table, self.used)
+        unused = [n for n in unused_columns(table, self.used) if n not in table.index_columns]
         named = self._ordering_columns()
-        for column in dict.fromkeys([*named, *table.numeric_columns(unused)]):
-            rises, falls, whole = self._steps(column)
+        steps = {name: self._steps(name) for name in [*named, *table.numeric_columns(unused)]}
+        # Months start again each year, so a column that only rises excuses one that also falls.
+        rising = any(not steps[name][1] for name in named)
+        for column, (rises, falls, whole) in steps.items():
             newest_first = whole and not rises and falls > _FALLS_BY_CHANCE
-            if table.header(column) and (newest_first or (column in named and falls)):
+            if not rising and (newest_first or (column in named and falls)):
                 raise ValueError(
                     f"{table.source} has no column with a usual name for the time, and "
-                    f"{quoted(column)} runs against the order of the rows: give --time "
-                    f"{quoted(column)}, or --ignore {quoted(column)} if the rows are oldest first"
+                    f"{quoted(column)} runs against the order of the rows: name the times with "
+                    f"--time, or give --ignore {quoted(column)} if the rows are oldest first"
                 )
 
     def _check_times(
@@ -190,7 +191,7 @@ class History:
     def _ordering_columns(self) -> list[str]:
         """The unused columns that are named like a count of time, and change within a subject."""
         unused = unused_columns(self.table, self.used)
-        named = [name for name in unused if _NAMES_ORDER.search(fold(name))]
+        named = [name for name in unused if any(map(_ORDER_WORD.fullmatch, _words(name)))]
         return [name for name in named if any(self._steps(name)[:2])]
 
     def _steps(self, column: str) -> tuple[int, int, bool]:
@@ -214,3 +215,8 @@ class History:
             f"{self.table.text_sql(column)} AS t "
             f"FROM cells WHERE {self.measured} LIMIT {_HEAD_ROWS}"
         )
+
+
+def _words(header: str) -> list[str]:
+    """`TimeHours` and `time_hours` as `time` and `hours`."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", header)]

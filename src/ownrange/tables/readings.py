@@ -293,7 +293,7 @@ class ReadingsFile:
         table = self.table
         if self.columns.where:
             (count,) = table.space.row(f"SELECT count(*) FROM cells WHERE NOT {table.scope}")
-            self._notes.append(f"Left out {count:,} rows that do not meet --where.")
+            self._notes.append(f"Left out {count:,} of the rows, by --where.")
         if self.time and self.columns.time and self.time.partial != "false":
             partial = f"{measured} AND {self.time.partial}"
             note = table.listing(self.columns.time, partial, "without a day")
