@@ -217,7 +217,12 @@ def test_bad_arguments(data, options, cause):
 
 @pytest.mark.parametrize(
     ("statistic", "options"),
-    [("mean", {"method": "bca"}), ("sd", {}), ("median", {}), ("quantile", {"q": [0.1, 0.75]})],
+    [
+        ("mean", {"method": "bca"}),
+        ("sd", {"n_resamples": 2100}),
+        ("median", {}),
+        ("quantile", {"q": [0.1, 0.75]}),
+    ],
 )
 def test_groups_of_many_sizes_get_exactly_their_own_intervals(statistic, options):
     random = np.random.default_rng(3)

@@ -19,10 +19,7 @@ _FEW_SLOTS = 128
 def indices(resamples: Array, shared: Slots) -> Array:
     """From the resamples' numbers to the unit that each slot draws: (resamples, slots)."""
     key, first, size = shared
-    slot = jnp.arange(len(first), dtype=jnp.uint64)
-    counter = (resamples.astype(jnp.uint64)[:, None] << 32) | slot[None, :]
-    uniform = _split_mix(key, counter) >> 32
-    return first[None, :] + ((uniform * size.astype(jnp.uint64)[None, :]) >> 32).astype(jnp.int32)
+    return _scaled(uniforms(resamples, key, len(first)), first, size)
 
 
 def counts(resamples: Array, shared: Slots) -> Array:
@@ -31,18 +28,37 @@ def counts(resamples: Array, shared: Slots) -> Array:
     A byte is enough: a count is binomial with mean 1, and passes 255 with probability under 1e-500.
     """
     real = shared[2] > 0
-
-    def tally(drawn: Array) -> Array:
-        cells = jnp.zeros(len(real), jnp.uint8).at[drawn]
-        return cells.add(
-            real.astype(jnp.uint8), mode="promise_in_bounds", wrap_negative_indices=False
-        )
-
     # A CPU runs one scatter on one core, but independent scatters side by side.
     parts = jnp.array_split(
         resamples, 1 if len(real) <= _FEW_SLOTS else min(_SCATTERS, len(resamples))
     )
-    return jnp.concatenate([jax.vmap(tally)(indices(part, shared)) for part in parts])
+    return jnp.concatenate([_tally(indices(part, shared), real) for part in parts])
+
+
+def uniforms(resamples: Array, key: Array, slots: int) -> Array:
+    """32 random bits for each draw, whatever the size of the sample: (resamples, slots)."""
+    counter = (resamples.astype(jnp.uint64)[:, None] << 32) | jnp.arange(slots, dtype=jnp.uint64)
+    return (_split_mix(key, counter) >> 32).astype(jnp.uint32)
+
+
+def plain_counts(bits: Array, n_units: Array) -> Array:
+    """`counts` for one stratum of `n_units`, from `uniforms` that serve samples of many sizes."""
+    real = jnp.arange(bits.shape[1]) < n_units
+    return _tally(_scaled(bits, jnp.int32(0), n_units), real)
+
+
+def _scaled(bits: Array, first: Array, size: Array) -> Array:
+    return first + ((bits.astype(jnp.uint64) * size.astype(jnp.uint64)) >> 32).astype(jnp.int32)
+
+
+def _tally(drawn: Array, real: Array) -> Array:
+    def one(units: Array) -> Array:
+        cells = jnp.zeros(len(real), jnp.uint8).at[units]
+        return cells.add(
+            real.astype(jnp.uint8), mode="promise_in_bounds", wrap_negative_indices=False
+        )
+
+    return jax.vmap(one)(drawn)
 
 
 def _split_mix(key: Array, counter: Array) -> Array:

@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ownrange.kernels import draws
+
 Sums = Sequence[Array]
 Formula = Callable[[Sums, Array, Array], Array]
 
@@ -146,6 +148,37 @@ def studentized(
         return value, jnp.sqrt(jnp.where(spread > noise, spread, 0.0))
 
     return jax.vmap(one)(samples)
+
+
+def by_size(
+    tiles: tuple[Features, Array],
+    shared: tuple[Common, Array, Array],
+    *,
+    formula: Formula,
+    studentize: bool,
+) -> tuple[Array, ...]:
+    """`replicates` or `studentized` for plain samples of many sizes: (tiles, samples, resamples).
+
+    A tile is some samples of one size, which comes with it. `shared` holds the key and the
+    resamples' numbers. With `studentize`, the estimates' own standard errors come last.
+    """
+    common, key, resamples = shared
+    slots = jnp.arange(len(common.tallies[0]))
+    bits = draws.uniforms(resamples, key, len(slots))
+
+    def one(tile: tuple[Features, Array]) -> tuple[Array, ...]:
+        samples, n_units = tile
+        counts = draws.plain_counts(bits, n_units)
+        if not studentize:
+            return (replicates(samples, (common, counts), formula=formula),)
+        strata = jnp.zeros_like(slots), n_units[None].astype(common.limits.dtype)
+        resampled, observed = (
+            studentized(samples, (common, drawn, *strata), formula=formula)
+            for drawn in (counts, (slots < n_units)[None])
+        )
+        return *resampled, observed[1]
+
+    return jax.lax.map(one, tiles)
 
 
 def _prepared(

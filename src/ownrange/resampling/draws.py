@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, TypeVar
 
 import jax
@@ -17,6 +17,7 @@ R = TypeVar("R")
 MOST_RESAMPLES = 1_000_000
 # Eight values have 8⁸ possible resamples, which is more than anyone may ask for.
 MOST_LISTED_VALUES = 7
+SMALL_SAMPLE = 128  # up to this many values, a call costs about as much as the resampling in it
 
 # Counts in one block.
 _BLOCK_CELLS = 1 << 20
@@ -57,7 +58,7 @@ def padded_width(n_units: int) -> int:
     """The units that a kernel is compiled for: a power of two, or finer where padding is costly."""
     width = blocks.bucket(n_units, 16)
     # Small samples come by the thousand, and large ones are slow even alone.
-    step = 16 if width <= 128 else width // 8 if width > 4096 else width
+    step = 16 if width <= SMALL_SAMPLE else width // 8 if width > 4096 else width
     return -(-n_units // step) * step
 
 
@@ -84,6 +85,10 @@ class Draws:
     @cached_property
     def width(self) -> int:
         return padded_width(self.n_units)
+
+    @cached_property
+    def key(self) -> np.uint64:
+        return np.random.SeedSequence(self.seed, spawn_key=[self.stream]).generate_state(1, "u8")[0]
 
     @property
     def block(self) -> int:
@@ -147,10 +152,4 @@ class Draws:
         slots = np.zeros((2, self.width), np.int32)
         slots[:, : self.n_units] = self._slots()
         resamples = np.arange(start, stop, dtype=np.int64)
-        shared = (_key(self.seed, self.stream), *slots)
-        return blocks.run(kernel, resamples, shared, block=self.block, grow=1)
-
-
-@lru_cache(maxsize=16)
-def _key(seed: int, stream: int) -> np.uint64:
-    return np.random.SeedSequence(seed, spawn_key=[stream]).generate_state(1, "u8")[0]
+        return blocks.run(kernel, resamples, (self.key, *slots), block=self.block, grow=1)

@@ -57,11 +57,10 @@ class Batch:
             np.full(len(self.members), self.sizes.sum()) if self.lengths is None else self.lengths
         )
 
-    def by_length(self) -> list[tuple[slice, int]]:
-        """The runs of samples that have one number of units, each with that number."""
-        lengths, starts = np.unique(self.n_units, return_index=True)
-        runs = pairwise([*starts.tolist(), len(self.members)])
-        return [(slice(*run), n) for run, n in zip(runs, lengths.tolist(), strict=True)]
+    def by_length(self) -> list[slice]:
+        """The runs of samples that have one number of units."""
+        starts = np.unique(self.n_units, return_index=True)[1].tolist()
+        return [slice(*run) for run in pairwise([*starts, len(self.members)])]
 
     @property
     def units_by_column(self) -> list[int]:

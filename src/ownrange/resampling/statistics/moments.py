@@ -1,7 +1,8 @@
 """The mean and the other statistics that are functions of sums."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from itertools import product
 from operator import itemgetter
 
 import jax
@@ -12,13 +13,14 @@ from ownrange.kernels import moments as kernels
 from ownrange.kernels.moments import Common, Features
 from ownrange.resampling import intervals
 from ownrange.resampling.distribution import Distribution
-from ownrange.resampling.draws import Draws, padded_width
+from ownrange.resampling.draws import SMALL_SAMPLE, Draws, padded_width
 from ownrange.resampling.samples import Batch
 from ownrange.resampling.statistics.interface import Replicates, Statistic
 
 # Samples in a block, by the most units they have. A call costs about as much as 100 small samples.
 _BLOCKS = ((64, 512), (256, 64), (16_384, 8), (np.inf, 1))
 _SMALL_BLOCK = 32
+_TILES = 4  # small blocks in one call, where samples differ in size
 _GROW = 8  # each sample already brings an accelerator thousands of resamples
 
 
@@ -72,36 +74,31 @@ class Moment(Statistic):
             grow=_GROW,
             formula=self.formula,
         )
-        resample = self._studentized if method == "studentized" else self._sorted
-
-        def each_length() -> Iterator[tuple[slice, Sequence[np.ndarray]]]:
-            for rows, n in batch.by_length():
-                own = draws if n == draws.n_units else replace(draws, sizes=np.array([n]))
-                yield rows, resample(jax.tree.map(itemgetter(rows), samples), common, own, block)
-
-        values, *errors = _joined(each_length(), len(estimate))
-        if errors:
+        studentize = method == "studentized"
+        if batch.n_units[0] < batch.n_units[-1]:
+            values, *errors = self._by_size(samples, common, batch, draws, studentize)
+        elif studentize:
+            values, *errors = self._studentized(samples, common, draws, block)
+        else:
+            values = self._replicates(samples, common, draws, block)
+        if studentize:
             scale = self.scale if len(samples.arms) == 1 else "linear"
-            return [
-                Replicates(estimate, values, pivots=intervals.Pivots(errors[0], errors[1], scale))
-            ]
+            pivots = intervals.Pivots(errors[1][:, 0], errors[0], scale)
+            return [Replicates(estimate, values, pivots=pivots)]
         acceleration = intervals.acceleration(jackknife[:, : draws.n_units], batch.sizes)
-        return [Replicates(estimate, Distribution(values), acceleration)]
+        return [Replicates(estimate, Distribution.taking(values), acceleration)]
 
     def shared_by(self, length: int) -> Hashable:
-        return padded_width(length)
+        return padded_width(length) if length <= SMALL_SAMPLE else length
 
-    def _sorted(
+    def _replicates(
         self, samples: Features, common: Common, draws: Draws, block: int
-    ) -> Sequence[np.ndarray]:
-        """The sorted replicates of samples that share `draws`."""
-        # Few samples would be mostly padding. A matrix product rounds alike in any block, which
+    ) -> np.ndarray:
+        # Few samples would be mostly padding. A matrix product rounds alike in either block, which
         # the jackknife's sums do not.
         if 2 * len(samples.centre) <= block:
-            block = min(
-                block, _SMALL_BLOCK if len(samples.centre) <= _SMALL_BLOCK else 2 * _SMALL_BLOCK
-            )
-        values = draws.map_counts(
+            block = min(block, _SMALL_BLOCK)
+        return draws.map_counts(
             lambda counts: blocks.run(
                 kernels.replicates,
                 samples,
@@ -111,13 +108,11 @@ class Moment(Statistic):
                 formula=self.formula,
             )
         )
-        values.sort()  # in place: fresh memory for a copy costs nearly as much as the sort
-        return (values,)
 
     def _studentized(
         self, samples: Features, common: Common, draws: Draws, block: int
-    ) -> Sequence[np.ndarray]:
-        """The replicates, the estimate's standard error, and that of each replicate."""
+    ) -> list[np.ndarray]:
+        """The replicates, the standard error of each, and that of the estimate."""
         strata = blocks.place(_strata(draws.sizes, draws.width))
         block = min(block, _SMALL_BLOCK) if len(draws.sizes) <= kernels.FEW_STRATA else 1
 
@@ -128,8 +123,40 @@ class Moment(Statistic):
             )
 
         each_once = (np.arange(draws.width) < draws.n_units).astype(np.uint8)
-        values, errors = draws.map_counts(with_errors)
-        return values, with_errors(each_once[None])[1][:, 0], errors
+        return [*draws.map_counts(with_errors), with_errors(each_once[None])[1]]
+
+    def _by_size(
+        self, samples: Features, common: Common, batch: Batch, draws: Draws, studentize: bool
+    ) -> list[np.ndarray]:
+        """The same for samples of several sizes, each of which has resamples of its own."""
+        total = len(batch.members)
+        starts = np.concatenate(
+            [np.arange(r.start, r.stop, _SMALL_BLOCK) for r in batch.by_length()]
+        )
+        stops = np.append(starts[1:], total)
+        rows = np.minimum(starts[:, None] + np.arange(_SMALL_BLOCK), stops[:, None] - 1)
+        tiles = jax.tree.map(itemgetter(rows), samples), batch.n_units[starts]
+        widths = [draws.n_resamples] * 2 + [1] if studentize else [draws.n_resamples]
+        results = [np.empty((total, width)) for width in widths]
+        # Each call's result is copied while it is in the cache, and the next reuses its memory.
+        for first, start in product(
+            range(0, len(starts), _TILES), range(0, draws.n_resamples, draws.block)
+        ):
+            chosen = slice(first, first + _TILES)
+            found = blocks.run(
+                kernels.by_size,
+                jax.tree.map(itemgetter(chosen), tiles),
+                (common, draws.key, np.arange(start, start + draws.block)),
+                block=_TILES,
+                grow=1,
+                formula=self.formula,
+                studentize=studentize,
+            )
+            for result, part in zip(results, found, strict=True):
+                for tile, top, bottom in zip(part, starts[chosen], stops[chosen], strict=True):
+                    target = result[top:bottom, start : start + draws.block]
+                    target[:] = tile[: bottom - top, : target.shape[1]]
+        return results
 
     @np.errstate(all="ignore")
     def _features(self, batch: Batch, width: int) -> tuple[Features, Common]:
@@ -146,20 +173,6 @@ class Moment(Statistic):
             arms.append(list(by_unit))
             tallies.append(np.bincount(batch.units[c], minlength=width).astype(float))
         return Features._make((arms, centres.T)), Common._make((tallies, np.array(self.limits)))
-
-
-def _joined(
-    parts: Iterator[tuple[slice, Sequence[np.ndarray]]], total: int
-) -> Sequence[np.ndarray]:
-    """Each part is copied as it comes, so that the next can reuse its memory while in the cache."""
-    wholes: list[np.ndarray] = []
-    for rows, arrays in parts:
-        if len(arrays[0]) == total:
-            return arrays
-        wholes = wholes or [np.empty((total, *array.shape[1:])) for array in arrays]
-        for whole, array in zip(wholes, arrays, strict=True):
-            whole[rows] = array
-    return wholes
 
 
 def _middle(values: np.ndarray, lengths: np.ndarray | None) -> np.ndarray:

@@ -10,6 +10,8 @@ import numpy as np
 from scipy.special import bdtrc, gammaln
 
 _NEGLIGIBLE = 1e-13
+# The probability of all the pairs that are left out. Every pair kept is a value to sort.
+_MOST_LOST = 1e-7
 # Neighbours g ranks apart leave g - 1 values undrawn, which has a probability under exp(1 - g).
 _WIDEST_GAP = 32
 _KEPT_TABLES = 128  # one for each size of sample, which many groups and calls have in common
@@ -41,7 +43,7 @@ def neighbours(n: int, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     joint = np.exp(ways + _log_reaching(i + 1, below, n) + _log_reaching(n - j, above, n))
     joint[j >= n] = 0
     joint[:, 0] = marginal - joint[:, 1:].sum(axis=1)
-    kept = joint > _NEGLIGIBLE
+    kept = joint > _MOST_LOST / joint.size
     return np.broadcast_to(i, j.shape)[kept], j[kept], joint[kept]
 
 

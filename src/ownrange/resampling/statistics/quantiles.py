@@ -8,7 +8,7 @@ import numpy as np
 from ownrange.kernels import blocks, ranks
 from ownrange.resampling import intervals
 from ownrange.resampling.distribution import Distribution
-from ownrange.resampling.draws import Draws, padded_width
+from ownrange.resampling.draws import SMALL_SAMPLE, Draws
 from ownrange.resampling.samples import Batch
 from ownrange.resampling.statistics import order_statistics
 from ownrange.resampling.statistics.interface import Replicates, Statistic
@@ -34,7 +34,8 @@ class Quantiles(Statistic):
         """An exact distribution has ten times the points where it lies between two ranks."""
         if not self.exact:
             return length
-        return padded_width(length), tuple(p * (length - 1) % 1 == 0 for p in self.probabilities)
+        between = any(p * (length - 1) % 1 for p in self.probabilities)
+        return between, blocks.bucket(length, 32 if between else SMALL_SAMPLE)
 
     def sizes_needed(self, batch: Batch, level: intervals.Level) -> np.ndarray:
         """No resample reaches past the sample, which lies wholly below quantile p with chance pⁿ.
@@ -114,11 +115,11 @@ def _exact(p: float, batch: Batch) -> Replicates:
     estimate = _between(values, k, k + 1, share)[:, 0]
 
     runs = batch.by_length()
-    tables = [_exact_ranks(p, length) for _, length in runs]
+    tables = [_exact_ranks(*(a.item(rows.start) for a in (n, k, share))) for rows in runs]
     most_points = max(len(probability) for *_, probability in tables)
     shape = len(values), -(-most_points // _VECTOR) * _VECTOR
     points, probabilities = np.empty(shape), np.zeros(shape)
-    for (rows, _), (i, j, probability) in zip(runs, tables, strict=True):
+    for rows, (i, j, probability) in zip(runs, tables, strict=True):
         found = _between(values[rows], i[None], j[None], share[rows.start])
         if share[rows.start]:
             probability = probability[np.argsort(found)]
@@ -135,12 +136,11 @@ def _exact(p: float, batch: Batch) -> Replicates:
     )
 
 
-def _exact_ranks(p: float, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _exact_ranks(n: int, k: int, share: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pairs of ranks between which a resample's quantile can lie, and their probabilities."""
-    k, share = _position(p, n)
     if share:
-        return order_statistics.neighbours(n, int(k))
-    rank, probability = order_statistics.single(n, int(k))
+        return order_statistics.neighbours(n, k)
+    rank, probability = order_statistics.single(n, k)
     return rank, rank, probability
 
 
