@@ -144,3 +144,13 @@ def test_the_coronary_study_is_corrected(cli, shared):
     arguments = "roc", shared / "data" / "cad_spect.csv", *options
     assert cli(*arguments).status == 2
     assert frame(cli(*arguments, "--unverified", "correct")).estimate[0] == approx(0.82, abs=0.005)
+
+
+@pytest.mark.parametrize("name", [None, "row"])
+def test_a_pandas_index_is_no_marker(cli, tmp_path, name):
+    table = pd.DataFrame({"a": A, "status": DISEASE * 1})
+    table.index = pd.Index(np.arange(70) ** 2, name=name)
+    table.to_parquet(tmp_path / "indexed.parquet")
+    table.reset_index(drop=True).reset_index().to_csv(tmp_path / "counted.csv", index=False)
+    for path in tmp_path.iterdir():
+        assert list(frame(cli("roc", path, "--resamples", 20)).marker) == ["a"]
