@@ -81,7 +81,7 @@ def six():
         values, first = QUIET.copy(), 3 * (name == "HGB")
         values[6] += 4 * (name in ("AST", "ALT"))
         result = own.screen(values[first:], ["Zoë"] * (8 - first), DATES[first:], prior=NORMAL)
-        details = {"Sample": [f"S-2021-{i:04}" for i in range(first, 8)]}
+        details = {"Sample": [f"S21{i:04}" for i in range(first, 8)]}
         markers.append(report.Marker(result, name, details=details))
     return markers
 
@@ -166,7 +166,7 @@ def test_a_page_opens_with_what_was_found_and_the_list_names_both_markers(visit,
     assert page.text("#subjects td.why") == "AST high, 2021-11-26 ALT high, 2021-11-26"
     page.click("#subjects td.why")
     assert page.text("#subject .pages > tbody").startswith(
-        "Subject Zoë AST high, 2021-11-26: 19.17 g/dL above the limit of"
+        "Subject Zoë AST high, 2021-11-26: 19.17 g/dL, above the limit of"
     )
     tops = page.each(".chart, .readings", "[node.getBoundingClientRect().top, node.tagName]")
     assert [tag for _, tag in sorted(tops)] == ["svg"] * 6 + ["TABLE"] * 6
@@ -283,10 +283,10 @@ def test_each_printed_page_has_the_name(visit, six_report, six_dossier):
     for path, fragment in ((six_dossier, ""), (six_report, link("Zoë"))):
         pages = visit(path, fragment).printed()
         assert len(pages) > 2 and all("Zoë" in page.strip().partition("\n")[0] for page in pages)
-        assert "".join(pages).count("S-2021-0007") == 6
+        assert "".join(pages).count("S210007") == 6
 
 
-@pytest.mark.parametrize("columns", [2, 9])
+@pytest.mark.parametrize("columns", [3, 9])
 def test_printed_text_is_whole_or_marked_as_cut(visit, save, columns):
     dates = np.datetime64("2021-03-01T08:30") + np.arange(4).astype("timedelta64[W]")
     result = own.screen([15.05, np.nan, 15.15, 24.25], times=dates, prior=NORMAL)

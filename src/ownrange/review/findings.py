@@ -39,7 +39,12 @@ class Findings(Result):
 
     @classmethod
     def concatenate(cls, parts: Sequence["Findings"]) -> "Findings":
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        def joined(columns: list[np.ndarray]) -> np.ndarray:
+            if len({column.dtype.kind == "M" for column in columns}) > 1:  # dates beside numbers
+                columns = [column.astype(object) for column in columns]
+            return np.concatenate(columns)
+
+        return cls(*(joined([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     @property
     def open(self) -> np.ndarray:
