@@ -12,34 +12,32 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "accuracy": ["Roc", "compare_roc", "roc"],
-    "fitting.fit": ["fit_prior"],
+    "panels": ["PanelPrior", "PanelScreening"],
+    "panels.dispatch": ["fit_prior", "load_prior", "screen"],
     "priors.prior": ["Prior", "StratifiedPrior"],
     "resampling": ["Interval", "bootstrap"],
     "screening.doping": ["Doping"],
     "screening.predictive": ["Predictive", "predictive"],
     "screening.prevalence": ["Prevalence", "estimate_prevalence"],
-    "screening.prior_files": ["load_prior"],
     "screening.result": ["Screening"],
-    "screening.screen": ["screen"],
     "screening.simulation": ["simulate"],
     "screening.subjects": ["Subjects"],
     "validation.cross_validation": ["cross_validate"],
     "validation.sweep": ["Sweep"],
 }
-_PACKAGES = ("accuracy", "report", "resampling", "screening", "tables")
+_PACKAGES = ("accuracy", "panels", "report", "resampling", "screening", "tables")
 
 if TYPE_CHECKING:
-    from ownrange import accuracy, report, resampling, screening, tables
+    from ownrange import accuracy, panels, report, resampling, screening, tables
     from ownrange.accuracy import Roc, compare_roc, roc
-    from ownrange.fitting.fit import fit_prior
+    from ownrange.panels import PanelPrior, PanelScreening
+    from ownrange.panels.dispatch import fit_prior, load_prior, screen
     from ownrange.priors.prior import Prior, StratifiedPrior
     from ownrange.resampling import Interval, bootstrap
     from ownrange.screening.doping import Doping
     from ownrange.screening.predictive import Predictive, predictive
     from ownrange.screening.prevalence import Prevalence, estimate_prevalence
-    from ownrange.screening.prior_files import load_prior
     from ownrange.screening.result import Screening
-    from ownrange.screening.screen import screen
     from ownrange.screening.simulation import simulate
     from ownrange.screening.subjects import Subjects
     from ownrange.validation.cross_validation import cross_validate
@@ -58,6 +56,8 @@ else:  # hidden from type checkers, which would otherwise accept any misspelt na
 __all__ = [
     "Doping",
     "Interval",
+    "PanelPrior",
+    "PanelScreening",
     "Predictive",
     "Prevalence",
     "Prior",
@@ -73,6 +73,7 @@ __all__ = [
     "estimate_prevalence",
     "fit_prior",
     "load_prior",
+    "panels",
     "predictive",
     "report",
     "resampling",

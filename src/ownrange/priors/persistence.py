@@ -14,6 +14,11 @@ class Tail(NamedTuple):
     scale: float = 1.0
     heaviness: float = 0.0
 
+    def check(self, name: str) -> "Tail":
+        _check(self.scale, f"{name}scale", 0.1, math.inf)
+        _check(self.heaviness, f"{name}heaviness", 0, MOST_HEAVINESS)
+        return self
+
 
 class Persistence(NamedTuple):
     """The correction that keeps `trend_p` and `sequence_p` at their level. See docs/trends.md.
@@ -37,12 +42,12 @@ class Persistence(NamedTuple):
 
     def check(self) -> "Persistence":
         """Refuse numbers that no fit gives."""
-        ranges = {"mean": (-1, 1), "scale": (0.1, math.inf), "heaviness": (0, MOST_HEAVINESS)}
-        for name, value in self._asdict().items():
-            low, high = ranges[name.split("_")[-1]]
-            if not isinstance(value, Real) or not low <= float(value) <= high:
-                raise ValueError(
-                    f"the persistence's {name} must be a number from {low:g} to {high:.3g}, "
-                    f"not {value!r}"
-                )
+        _check(self.mean, "the persistence's mean", -1, 1)
+        self.trend.check("the persistence's trend_")
+        self.sequence.check("the persistence's sequence_")
         return self
+
+
+def _check(value: object, name: str, low: float, high: float) -> None:
+    if not isinstance(value, Real) or not low <= float(value) <= high:
+        raise ValueError(f"{name} must be a number from {low:g} to {high:.3g}, not {value!r}")

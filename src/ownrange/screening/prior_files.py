@@ -14,7 +14,7 @@ from ownrange.priors.persistence import Persistence
 from ownrange.priors.prior import Component, Drift, Outliers, Prior, StratifiedPrior
 
 FORMAT = 1
-BUILT_IN = ("te-male",)
+BUILT_IN = ("te-male", "hgb-athletes")
 LARGEST_FILE = 10_000_000  # bytes
 
 AnyPrior = Prior | StratifiedPrior

@@ -79,14 +79,14 @@ class Tally:
         lines = [
             f"Tested {self.tests:,} of {_counted(self.readings, 'reading')} of "
             f"{_counted(self.subjects, 'subject')} at α = {self.alpha:g}, {sides}.",
-            f"Flags: {self.flags:,} found, {_rounded(self.expected)} expected by chance; "
+            f"Flags: {self.flags:,} found, {chance(self.expected)} expected by chance; "
             f"{_counted(self.flagged_subjects, 'subject')} flagged.",
         ]
         if self.masked:
             lines.append(f"Masked: {self.masked:,} more would be flagged but for earlier flags.")
         if self.trend_tests:
             lines.append(
-                f"Trends: {self.trends:,} found, {_rounded(self.expected_trends)} expected by "
+                f"Trends: {self.trends:,} found, {chance(self.expected_trends)} expected by "
                 f"chance; {_counted(self.trend_subjects, 'subject')} with a trend."
             )
         for title, statuses in (
@@ -219,6 +219,10 @@ class Screening(Result):
     def summary(self) -> str:
         return self.tally().summary()
 
+    def tested_parts(self) -> list[tuple[Part, Tested]]:
+        """What a panel builds on: the readings under each prior, with their scores."""
+        return [pair for pair in zip(self._parts, self._tested, strict=True) if len(pair[1].p)]
+
     @cached_property
     def _tested(self) -> list[Tested]:
         """Each part's scores, p-values and trends."""
@@ -271,5 +275,6 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _rounded(expected: float) -> str:
+def chance(expected: float) -> str:
+    """A count expected by chance, as a summary gives it."""
     return f"{expected:,.1f}" if expected >= 1 else f"{expected:.2g}"

@@ -1,0 +1,21 @@
+"""Several markers judged together. See docs/panels.md."""
+
+from ownrange.panels.files import load_panel
+from ownrange.panels.fitting import fit_panel, fit_together
+from ownrange.panels.formulas import Derived, derive
+from ownrange.panels.panel import PanelPrior
+from ownrange.panels.result import PanelScreening, PanelTally
+from ownrange.panels.screening import combine, screen_panel
+
+__all__ = [
+    "Derived",
+    "PanelPrior",
+    "PanelScreening",
+    "PanelTally",
+    "combine",
+    "derive",
+    "fit_panel",
+    "fit_together",
+    "load_panel",
+    "screen_panel",
+]

@@ -1,0 +1,169 @@
+"""Derived markers: a ratio of two columns, the OFF-score, or a column in another unit.
+
+A formula is matched against these three shapes and the names of the columns. It is never run.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ownrange import arguments
+from ownrange.cohort import segments
+from ownrange.cohort.layout import Readings, lay_out
+
+LONGEST_FORMULA = 300  # characters
+# OFF-score = haemoglobin in g/L − 60 √(reticulocytes in %). Gore et al. 2003, Haematologica 88:333.
+OFF_SCORE_WEIGHT = 60.0
+# Haemoglobin is under this in g/dL and mmol/L, and over it in g/L.
+LEAST_GRAMS_PER_LITRE = 30.0
+
+_OFF_SCORE = re.compile(r"off_score\s*\((.*)\)", re.IGNORECASE)
+_FACTOR = re.compile(r"(\d*\.?\d+)\s*\*(.*)")
+_MOST_DECIMALS = 6  # a value with more counts as exact
+_ENOUGH_TO_TELL = 3  # readings that must all be whole numbers before 14.0 is taken for 14
+
+
+class Derived(NamedTuple):
+    """A derived marker, as `screen` and `fit_prior` take it."""
+
+    value: np.ndarray
+    censored: np.ndarray
+    resolution: np.ndarray
+
+
+class Formula(NamedTuple):
+    kind: str  # "ratio", "off_score" or "scaled"
+    parts: tuple[str, ...]  # the columns that it reads
+    factors: tuple[float, ...]  # by which each is multiplied first
+
+    @property
+    def signs(self) -> tuple[int, ...]:
+        """Whether the result rises or falls with each part."""
+        return (1, -1)[: len(self.parts)]
+
+    def of(self, parts: list[np.ndarray]) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            if self.kind == "ratio":
+                return np.asarray(parts[0] / parts[1])
+            return parts[0] - OFF_SCORE_WEIGHT * np.sqrt(parts[1]) if parts[1:] else parts[0]
+
+
+def parse(formula: str, columns: Collection[str]) -> Formula:
+    """Read a formula whose parts are among `columns`. Their names may hold "/" or ","."""
+    if not isinstance(formula, str) or len(formula) > LONGEST_FORMULA:
+        raise ValueError(f"a formula must be text of at most {LONGEST_FORMULA} characters")
+
+    def term(text: str) -> tuple[str, float] | None:
+        if text.strip() in columns:
+            return text.strip(), 1.0
+        scaled = _FACTOR.fullmatch(text.strip())
+        if scaled and scaled[2].strip() in columns and float(scaled[1]):
+            return scaled[2].strip(), float(scaled[1])
+        return None
+
+    call = _OFF_SCORE.fullmatch(formula.strip())
+    kind, text, mark = ("off_score", call[1], ",") if call else ("ratio", formula, "/")
+    pairs = [(term(text[:i]), term(text[i + 1 :])) for i in range(len(text)) if text[i] == mark]
+    found = [Formula(kind, (a[0], b[0]), (a[1], b[1])) for a, b in pairs if a and b]
+    if not found and (alone := term(formula)):
+        found = [Formula("scaled", alone[:1], alone[1:])]
+    if len(found) > 1:
+        ways = " or ".join(" and ".join(map(repr, way.parts)) for way in found)
+        raise ValueError(f"the formula {formula!r} could mean {ways}: rename one of the columns")
+    if not found:
+        raise ValueError(
+            f"the formula {formula!r} must be A / B, off_score(HGB, RET) or 10 * A, "
+            f"with columns among {', '.join(map(repr, columns))}"
+        )
+    return found[0]
+
+
+def derive(
+    formula: str,
+    columns: Mapping[str, Any],
+    subjects: Any = None,
+    times: Any = None,
+    *,
+    censored: Mapping[str, Any] | None = None,
+    resolution: Mapping[str, Any] | None = None,
+) -> Derived:
+    """Compute a marker from others, with the censoring and rounding that it inherits.
+
+    Args:
+        formula: "A / B", "off_score(HGB, RET)" with haemoglobin in g/L and reticulocytes in
+            per cent, or "A" alone. Any part may have a factor, as in "10 * HGB".
+        columns: The values of each part, all of one shape.
+        subjects: As for `screen`. A part's rounding is read off its subject's values so far.
+        times: As for `screen`.
+        censored: For any part, -1 where it lies below the value given and +1 where above.
+        resolution: For any part, the step that it was rounded to, or 0 if it is exact.
+
+    Returns:
+        The values, censoring and resolution. A value is NaN where a part is missing, or where two
+        parts are censored so that it could be anything, and infinite where the parts allow none.
+
+    Example:
+        >>> derive("T / E", {"T": [30.2], "E": [2.0]}, censored={"E": [-1]}).censored
+        array([1], dtype=int8)
+    """
+    recipe = parse(formula, columns)
+    arguments.same_index(columns={name: columns[name] for name in recipe.parts})
+    shape, values, marks, steps = np.shape(columns[recipe.parts[0]]), [], [], []
+    for name, factor, sign in zip(recipe.parts, recipe.factors, recipe.signs, strict=True):
+        if np.shape(columns[name]) != shape:
+            raise ValueError(f"the parts of {formula!r} must have one shape, and {name} differs")
+        marked, step = (censored or {}).get(name), (resolution or {}).get(name)
+        readings = lay_out(
+            columns[name], subjects, times, censored=marked, resolution=step
+        ).readings
+        order = np.empty_like(readings.row)
+        order[readings.row] = np.arange(len(order))
+        values.append(factor * readings.value[order])
+        marks.append(sign * readings.censored[order])
+        steps.append(factor * _steps(readings)[order])
+    if recipe.kind == "off_score":
+        _check_grams_per_litre(values[0], recipe.parts[0])
+
+    def moved(direction: int) -> np.ndarray:
+        """The result with each part at the end of its rounding that moves it furthest that way."""
+        ends = zip(values, steps, recipe.signs, strict=True)
+        return recipe.of([np.maximum(v + direction * sign * s / 2, 0) for v, s, sign in ends])
+
+    value, lowest, highest = recipe.of(values), moved(-1), moved(1)
+    above, below = np.max(marks, axis=0) > 0, np.min(marks, axis=0) < 0
+    with np.errstate(invalid="ignore"):
+        step = np.where(above | below, 0, np.nan_to_num(highest - lowest, posinf=0))
+    value = np.select([above, below], [lowest, highest], value)
+    value[np.isnan(value) | (np.min(values, axis=0) < 0)] = np.inf
+    value[np.isnan(values).any(axis=0) | (above & below)] = np.nan
+    mark = above.astype(np.int8) - below
+    return Derived(*(column.reshape(shape) for column in (value, mark, step)))
+
+
+def _steps(readings: Readings) -> np.ndarray:
+    """The given steps, or else the finest decimal place that the subject has shown so far."""
+    value = np.where(np.isfinite(readings.value) & (readings.censored == 0), readings.value, 0)
+    decimals = np.zeros(len(value), int)
+    for place in range(_MOST_DECIMALS + 1):
+        scaled = value * 10.0**place
+        # The tolerance serves values that were stored as float32.
+        off = abs(scaled - np.rint(scaled)) > np.minimum(1e-7 * abs(scaled), 1e-3)
+        decimals[(decimals == place) & off] += 1
+    apart = readings.subject * (_MOST_DECIMALS + 2)
+    decimals = np.maximum.accumulate(decimals + apart) - apart
+    seen = segments.count_before(value != 0, readings.subject) + 1
+    decimals[(decimals == 0) & (seen < _ENOUGH_TO_TELL) & (abs(value) < 100)] = 1
+    inferred = np.where(decimals > _MOST_DECIMALS, 0, 10.0**-decimals)
+    step = np.where(np.isnan(readings.step), inferred, readings.step)
+    return np.where(readings.censored == 0, step, 0)
+
+
+def _check_grams_per_litre(haemoglobin: np.ndarray, name: str) -> None:
+    given = haemoglobin[np.isfinite(haemoglobin)]
+    if given.size and np.median(given) < LEAST_GRAMS_PER_LITRE:
+        raise ValueError(
+            f"the OFF-score needs haemoglobin in g/L, and the median of {name} is "
+            f"{np.median(given):g}: for g/dL, write off_score(10 * {name}, ...)"
+        )
