@@ -108,7 +108,7 @@ def stages(folder, rows=2_000_000):
                 if found.totals.markers
                 else "screen a first part, compiling"
             )
-            found.add(outcome)
+            found.add(job, outcome)
             lap("store the results")
         found.write_rows(folder / "out.parquet", [])
         lap("restore the order, write Parquet")

@@ -1,7 +1,7 @@
 """Groups of options that several commands take. A command lists a group as one parameter."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -14,6 +14,7 @@ from ownrange.cli._options import option, repeatable
 
 if TYPE_CHECKING:
     from ownrange import tables
+    from ownrange.pipeline.markers import MarkerFile
     from ownrange.pipeline.matching import Priors
     from ownrange.pipeline.screening import FileScreening
 
@@ -68,6 +69,10 @@ class Layout:
         list[str] | None, repeatable("COLUMN", "A column that says nothing about the readings.")
     ] = None
     only: Annotated[list[str] | None, repeatable("MARKER", "Use just this marker.")] = None
+    derive: Annotated[
+        list[str] | None,
+        repeatable("NAME=FORMULA", "A further marker: A / B, off_score(HGB, RET) or 10 * A."),
+    ] = None
     unit: Annotated[str | None, option("COLUMN", "Names each row's unit.")] = None
     by: Annotated[str | None, option("COLUMN", "The stratum, such as sex.")] = None
     exclude: Annotated[
@@ -85,6 +90,23 @@ class Layout:
         named = {name: getattr(self, name) for name in same}
         named |= {"where": self.where or (), "ignore": self.ignore or ()}
         return Columns(values=self.value, stratum=self.by, **named, **more)
+
+    def markers(
+        self, table: "tables.Table", columns: "tables.Columns", offers: Sequence["Priors"] = ()
+    ) -> "MarkerFile":
+        """The priors on offer name columns and strata, and may hold formulas."""
+        from ownrange.pipeline.markers import MarkerFile
+
+        for priors in offers:
+            columns = columns if columns.stratum else priors.with_stratum(columns)
+        return MarkerFile(
+            table,
+            columns,
+            known=[name for priors in offers for name in priors.by_marker],
+            only=self.only,
+            derive=self.derive or (),
+            offered={name: text for priors in offers for name, text in priors.formulas.items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -105,6 +127,9 @@ class Judging:
         str | None, option("upper|lower|both", "The tail to test. Default: the prior's.")
     ] = None
     baseline: Annotated[str, option("all|unflagged", "Which earlier readings to judge on.")] = "all"
+    stratum: Annotated[
+        str | None, option("LABEL", "Everyone's stratum, if no column holds it.")
+    ] = None
     check_scale: Annotated[
         bool, typer.Option(help="Refuse readings that plainly cannot come from the prior.")
     ] = True
@@ -126,6 +151,7 @@ class Judging:
             layout.columns(one_subject=self.one_subject, **columns),
             Settings(alpha, self.side, self.baseline, layout.time_unit, self.check_scale),
             layout.only,
+            derive=layout.derive or (),
             since=self.since,
             decisions=self.decisions or (),
         )

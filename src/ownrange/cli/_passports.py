@@ -48,6 +48,7 @@ class Passports:
 
     def add(self, job: Job, outcome: Outcome) -> None:
         for name, found in outcome.markers.items():
+            assert found.subjects is not None
             self._add(job.readings[name], found.subjects)
 
     def _add(self, readings: MarkerRows, table: Subjects) -> None:

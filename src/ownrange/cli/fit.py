@@ -31,6 +31,10 @@ def command(
     side: Annotated[
         str, opt.option("upper|lower|both", "The tail that screening will test.")
     ] = "both",
+    exposed: Annotated[
+        str | None,
+        opt.option("COLUMN", "Yes: doped or ill. Left out; with several markers, gives a pattern."),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Decides which subjects are held out together.")] = 0,
 ) -> None:
     """Fit a prior to clean subjects' readings, for each marker in a file.
@@ -39,6 +43,8 @@ def command(
     """
     from ownrange import tables
     from ownrange.fitting.fit import fit_prior
+    from ownrange.panels.panel import MOST_MARKERS
+    from ownrange.pipeline.fitting import fit_panel, without_exposed
     from ownrange.pipeline.matching import place
     from ownrange.screening.prior_files import dumps
     from ownrange.tables.rows import left_out
@@ -50,10 +56,11 @@ def command(
         tables.check_table_output(calibration, [*source.files, output])
     figure = _plot.Plot.to(plot, [*source.files, output, calibration])
     with source.open(layout.date_format) as table:
-        file = tables.ReadingsFile(table, layout.columns(), only=layout.only)
+        read = layout.markers(table, layout.columns(exposed=exposed))
+        file = read.file
         drifts = form.drift is not False and family != "normal-cv" and method == "likelihood"
         file.settle_dates(gaps_matter=drifts)
-        markers = list(file.parts())
+        markers = list(map(without_exposed, read.whole()))
     others = "; --only fits the markers that you name" if len(markers) > 1 else ""
     priors = {}
     for readings in markers:
@@ -77,14 +84,23 @@ def command(
                 **readings.options(),
             )
 
+    notes = [file.describe(), *file.notes, *left_out(markers)]
+    if count := sum(int(rows.exposed.sum()) for rows in markers if rows.exposed is not None):
+        notes.append(f"Left out {count:,} readings that are marked in {file.columns.exposed!r}.")
+    summary = "\n\n".join(prior.summary() for prior in priors.values())
+    if len(priors) <= MOST_MARKERS and (len(priors) > 1 or read.derived):
+        with progress("Fitting the panel"):
+            panel, remarks = fit_panel(read, markers, priors)
+        text, summary, notes = panel.to_toml(), panel.summary(), notes + remarks
+    else:
+        text = dumps(priors if len(priors) > 1 else priors[name])
     with tables.atomic_output(output, source.files) as draft:
-        draft.write_text(dumps(priors if len(priors) > 1 else priors[name]), encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")
     if calibration:
         tables.write_columns(_calibration_table(priors), calibration, source.files)
     if figure:
         figure.priors(priors, markers, layout.time_unit)
-    say(file.describe(), *file.notes, *left_out(markers))
-    say(*(f"\n{prior.summary()}" for prior in priors.values()))
+    say(*notes, f"\n{summary}")
 
 
 def _calibration_table(priors: dict[str, "AnyPrior"]) -> dict[str, list[Any]]:

@@ -64,7 +64,7 @@ def command(
     from ownrange.report.passport import checked_methods
     from ownrange.tables.atomic import to_stdout
 
-    priors = Priors.load(judging.prior)
+    priors = Priors.load(judging.prior, judging.stratum)
     inputs = [*map(Path, source.files), *priors.paths, *(judging.decisions or ()), pseudonym_secret]
     tables.check_output(output, inputs)
     if output and output.suffix.lower() not in ("", ".html", ".htm"):
@@ -86,7 +86,7 @@ def command(
         plan = judging.plan(table, priors, layout, group=stability_by)
         plan.file.settle_dates(gaps_matter=True)  # the page prints the dates
         page = FilePage(plan, show or (), rename)
-        with progress("Screening", plan.file.n_readings) as advance:
+        with progress("Screening", plan.source.n_readings) as advance:
             page.gather(top, subject_id, advance, everyone=pseudonym_table is not None)
         notes = [plan.file.describe(), *plan.file.notes]
         options = _options(context, plan.file.columns, withhold=rename is not None)

@@ -40,7 +40,7 @@ def command(
     from ownrange.pipeline.matching import Priors
     from ownrange.tables.writing import is_text
 
-    priors = Priors.load(judging.prior)
+    priors = Priors.load(judging.prior, judging.stratum)
     inputs = [*map(Path, source.files), *priors.paths, *(judging.decisions or ())]
     others = [path for path in (by_subject, findings) if path]
     tables.check_table_output(output, inputs)
@@ -58,10 +58,12 @@ def command(
         if findings:
             plan.file.settle_dates(gaps_matter=True)  # the findings print the dates
         found = Collector(plan, keep_subjects=bool(by_subject), keep_findings=bool(findings))
-        wanted = Wanted(next_limits=bool(by_subject), text=is_text(output))
-        with progress("Screening", plan.file.n_readings) as advance:
+        wanted = Wanted(
+            subjects=bool(by_subject or charts), next_limits=bool(by_subject), text=is_text(output)
+        )
+        with progress("Screening", plan.source.n_readings) as advance:
             for job, outcome in plan.outcomes(wanted, client, advance):
-                found.add(outcome)
+                found.add(job, outcome)
                 if charts:
                     charts.add(job, outcome)
         if charts:
@@ -77,9 +79,11 @@ def command(
     say(totals.history_warning(), plan.file.describe(), *plan.file.notes, *found.notes)
     if judging.since:
         say(f"Counts and the worklist are for the readings since {judging.since}.")
-    for name, prior in plan.priors.items():
-        names = {"marker": name, "prior": prior.name}
-        title = ", ".join(f"{kind} {text!r}" for kind, text in names.items() if text)
-        say(f"\n{title[:1].upper()}{title[1:]}", *totals.markers[name].lines(stability_by))
+    for marker in plan.source.markers:
+        if its := totals.markers.get(marker.name):
+            say(f"\n{plan.title(marker)}", *its.lines(stability_by))
+    if len(plan.priors) > 1 or plan.panel:
+        say("\nAll markers together", totals.together.summary() if totals.together else "")
+    say(*totals.worklist.lines())
     if findings or judging.decisions:
         say(f"\nFindings: {totals.open:,} open, {totals.closed:,} closed by decisions.")

@@ -83,21 +83,18 @@ def command(
     if by_n:
         tables.check_table_output(by_n, [*inputs, output])
     figure = _plot.Plot.to(plot, [*inputs, output, by_n])
-    columns = layout.columns(exposed=exposed)
-    for priors in offered.values():
-        columns = columns if columns.stratum else priors.with_stratum(columns)
-    known = [name for priors in offered.values() for name in priors.by_marker]
 
     with source.open(layout.date_format) as table:
-        data = tables.ReadingsFile(table, columns, known_markers=known, only=layout.only)
-        given = {choice: priors.match(data) for choice, priors in offered.items()}
+        read = layout.markers(table, layout.columns(exposed=exposed), list(offered.values()))
+        data = read.file
+        given = {choice: priors.match(read) for choice, priors in offered.items()}
         shaped = estimator or any(x is not None for x in vars(form).values())
         fitted = family or (["auto"] if shaped or not given else [])
         data.settle_dates(
             gaps_matter=(form.drift is not False and bool(set(fitted) - {"normal-cv"}))
             or any(one.uses_gaps for matched in given.values() for one in matched.values())
         )
-        markers = list(data.parts())
+        markers = read.whole()
     notes = [data.describe(), *data.notes, *tables.rows.left_out(markers)]
     # A column that was only found by its name may mark no reading.
     marked = exposed or any(each.exposed is not None and each.exposed.any() for each in markers)

@@ -54,7 +54,7 @@ def marker_columns(
 
     columns, used = {}, set(markers)
     for marker in markers:
-        parts = _parts(derived.get(marker), values)
+        parts = formulas.parts_of(derived.get(marker), values)
         used.update(parts)
         if marker in values:
             columns[marker] = values[marker], options_of(marker)
@@ -67,11 +67,3 @@ def marker_columns(
             raise ValueError(f"the panel has no marker {name!r}; it has {', '.join(markers)}")
     arguments.count(len(columns), "the number of markers given")
     return columns
-
-
-def _parts(formula: str | None, values: Mapping[str, Any]) -> Sequence[str]:
-    """The columns that a formula reads, or none if some are not given."""
-    try:
-        return formulas.parse(formula, values).parts if formula else ()
-    except ValueError:
-        return ()

@@ -80,6 +80,14 @@ def parse(formula: str, columns: Collection[str]) -> Formula:
     return found[0]
 
 
+def parts_of(formula: str | None, columns: Collection[str]) -> tuple[str, ...]:
+    """The columns that a formula reads, or none if some are not among `columns`."""
+    try:
+        return parse(formula, columns).parts if formula else ()
+    except ValueError:
+        return ()
+
+
 def derive(
     formula: str,
     columns: Mapping[str, Any],

@@ -171,15 +171,9 @@ class PanelScreening(Result):
     def _of_marker(self, marker: str, counted: np.ndarray | None) -> Subjects:
         """The marker's table, with a row for each subject of the panel."""
         samples, own = self.samples, self[marker].by_subject(counted, next_limits=False)
-        table = blank_table(samples.labels)
-        everyone = len(own.subject) == len(samples.labels)
-        rows = slice(None) if everyone else np.searchsorted(samples.labels, own.subject)
-        for name, column in vars(own).items():
-            if name in ("reason_first", "reason_last"):
-                column = np.where(column < 0, -1, samples.row[samples.of[marker][column]])
-            if name != "subject":
-                getattr(table, name)[rows] = column
-        table.driver[:] = marker
+        table = _for_everyone(own, samples.labels, marker)
+        for column in (table.reason_first, table.reason_last):
+            column[:] = np.where(column < 0, -1, samples.row[samples.of[marker][column]])
         return table
 
     def _of_samples(self, name: str, tested: Tested, counts: np.ndarray) -> Subjects:
@@ -228,6 +222,25 @@ class PanelScreening(Result):
 def _trends(tested: Tested) -> Trends:
     assert tested.trends is not None, "a pattern always has its trends"
     return tested.trends
+
+
+def pool(tables: Mapping[str, Subjects]) -> Subjects:
+    """One row per subject from any number of markers' tables, which share α equally."""
+    if len(tables) == 1:
+        return next(iter(tables.values()))
+    labels = np.unique(np.concatenate([table.subject for table in tables.values()]))
+    each = [_for_everyone(table, labels, marker) for marker, table in tables.items()]
+    return _pooled(each, np.ones(len(each)))
+
+
+def _for_everyone(own: Subjects, labels: np.ndarray, marker: str) -> Subjects:
+    table = blank_table(labels)
+    rows = slice(None) if len(own.subject) == len(labels) else np.searchsorted(labels, own.subject)
+    for name, column in vars(own).items():
+        if name != "subject":
+            getattr(table, name)[rows] = column
+    table.driver[:] = marker
+    return table
 
 
 def _pooled(tables: list[Subjects], shares: np.ndarray) -> Subjects:

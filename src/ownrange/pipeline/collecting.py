@@ -1,19 +1,22 @@
 """Gather the outcomes of a file's parts, and write them beside its rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from ownrange.pipeline.jobs import Outcome
+from ownrange.pipeline.jobs import Job, Outcome
 from ownrange.pipeline.screening import FileScreening
 from ownrange.pipeline.totals import Totals
 from ownrange.screening.result import COLUMNS
+from ownrange.screening.subjects import Subjects
 from ownrange.tables.atomic import PathLike
 from ownrange.tables.names import listed
 from ownrange.tables.workspace import identifier
 from ownrange.tables.writing import Output, output_format, shortened, write_query
 
-NOT_SCREENED = "not screened"
+_SAMPLES, _DERIVED = "samples", "value"
+_UNSCREENED = dict.fromkeys(("flagged", "masked", "other_person"), "false")
+_UNSCREENED["status"] = "'not screened'"
 _TIMES = ("date", "onset")
 
 # Text that a workbook can hold as a number or a date, and show again as it was typed.
@@ -32,18 +35,26 @@ class Collector:
         self._keep_subjects, self._keep_findings = keep_subjects, keep_findings
         self._space = file.table.space
         self._created: set[str] = set()
-        # A long file's markers share one set of result columns. A wide file's each have their own.
-        values = dict.fromkeys(marker.column for marker in file.markers)
-        tables = {column: f"results_{number}" for number, column in enumerate(values)}
-        self._tables = {marker.name: tables[marker.column] for marker in file.markers}
+        # A long file's markers share one set of result columns. Any other marker has its own.
+        derived = plan.source.derived
+        shared = [
+            m.name for m in plan.source.markers if m.name not in derived and file.columns.marker
+        ]
+        self._tables = {
+            marker.name: "results" if marker.name in shared else f"results_{number}"
+            for number, marker in enumerate(plan.source.markers)
+        }
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, job: Job, outcome: Outcome) -> None:
         self.totals.add(outcome)
         for name, found in outcome.markers.items():
-            self._append(self._tables[name], found.columns)
-            if self._keep_subjects:
-                markers = np.full(len(found.subjects.subject), name, object)
-                self._append("subjects", {"marker": markers, **found.subjects.to_dict()})
+            derived = name in self._plan.source.derived
+            value = {_DERIVED: shortened(job.readings[name].values, np.nan)} if derived else {}
+            self._append(self._tables[name], value | found.columns)
+            if self._keep_subjects and found.subjects:
+                self._append("subjects", self._subject_rows(name, found.subjects, outcome.subjects))
+        if outcome.samples:
+            self._append(_SAMPLES, outcome.samples)
         if self._keep_findings:
             self._append("findings", self._open_findings(outcome))
 
@@ -52,18 +63,17 @@ class Collector:
         table = self.file.table
         outputs = [self._input_column(name, path) for name in table.columns]
         taken = {name.lower() for name in table.columns}
-        markers = {results: marker for marker, results in self._tables.items()}
         rows, renamed = "cells", []
-        for results, marker in markers.items():
-            self._add_unscreened(results)
+        for results, names in self._result_columns().items():
+            self._add_unscreened(results, names)
             rows += f" POSITIONAL JOIN (FROM {results} ORDER BY index) AS {results}"
-            for column in COLUMNS:
-                name = wanted = column if len(markers) == 1 else f"{marker}_{column}"
+            for column, wanted in names.items():
+                name = wanted
                 while name.lower() in taken:
                     name = f"ownrange_{name}"
                 taken.add(name.lower())
                 renamed += [name] * (name != wanted)
-                outputs.append(Output(name, f"{results}.{column}"))
+                outputs.append(Output(name, f"{results}.{identifier(column)}"))
         if renamed:
             self.notes.append(
                 f"To keep the input's own columns, results are named {listed(renamed)}."
@@ -72,18 +82,16 @@ class Collector:
 
     def write_subjects(self, path: PathLike, inputs: Iterable[PathLike | None]) -> None:
         """A row per subject and marker, the strongest evidence first."""
-        markers = sorted(self.totals.markers)
-        q = np.concatenate([self.totals.markers[name].worklist.q_values() for name in markers])
-        names = [name for name, *_ in self._space.rows("DESCRIBE subjects")]
+        overall_p, q = self.totals.worklist.evidence()
+        overall_p, first = np.unique(overall_p, return_index=True)
         outputs = [
-            Output(name, "q" if name == "q_value" else name)
-            for name in names
-            if name != "marker" or len(markers) > 1
+            Output(name, "q" if name == "q_value" else name) for name in self._names("subjects")
         ]
-        with self._space.lend({"q": q}) as adjusted:
-            order = "overall_p, flags + masked DESC, trends DESC, subject, marker"
-            by_marker = "(FROM subjects ORDER BY marker, rowid)"
-            rows = f"{by_marker} POSITIONAL JOIN {adjusted} ORDER BY {order}"
+        order = "overall_p, flags + masked DESC, trends DESC, subject"
+        if len(self._tables) > 1:
+            order = "overall_p, subject, marker_p, marker"
+        with self._space.lend({"p": overall_p, "q": q[first]}) as adjusted:
+            rows = f"subjects LEFT JOIN {adjusted} ON p = overall_p ORDER BY {order}"
             write_query(self._space, outputs, rows, path, inputs)
 
     def write_findings(self, path: PathLike, inputs: Iterable[PathLike | None]) -> None:
@@ -95,18 +103,53 @@ class Collector:
         exact = self._space.rows(f"FROM findings WHERE {differs} LIMIT 1")
         sql = {name: name if exact else f"{name}::{plain}" for name in _TIMES}
         sql |= {name: f"nullif({name}, '')" for name, kind in types.items() if kind == "VARCHAR"}
-        strongest = "min(p_value) OVER (PARTITION BY subject)"
-        rows = f"findings ORDER BY {strongest}, subject, date, marker, kind, value"
+        rows = "findings ORDER BY overall_p, subject, date, marker, kind, value"
         outputs = [Output(name, sql.get(name, name)) for name in types]
         write_query(self._space, outputs, rows, path, inputs)
+
+    def _result_columns(self) -> dict[str, dict[str, str]]:
+        """For each table of results, its columns with their names in the output."""
+        markers = {results: marker for marker, results in self._tables.items()}
+        tables = {}
+        for results, marker in markers.items():
+            plain = results == "results" or len(markers) == 1
+            if results in self._created:
+                names = {name: name if plain else f"{marker}_{name}" for name in COLUMNS}
+                value = {_DERIVED: marker} if marker in self._plan.source.derived else {}
+                tables[results] = value | names
+        if _SAMPLES in self._created:
+            tables[_SAMPLES] = {name: name for name in self._names(_SAMPLES) if name != "index"}
+        return tables
+
+    def _subject_rows(
+        self, marker: str, own: Subjects, everyone: Subjects
+    ) -> dict[str, np.ndarray]:
+        """Beside one marker's counts and limits stands the evidence over all of them."""
+        if len(self._tables) == 1 and not self._plan.panel:
+            return own.to_dict()
+        rows = np.searchsorted(everyone.subject, own.subject)
+        columns = {"marker": np.full(len(rows), marker, object), **own.to_dict()}
+        for name in ("overall_p", "driver", "reason", "reason_direction"):
+            columns[name] = getattr(everyone, name)[rows]
+        return columns | {"marker_p": own.overall_p}
 
     def _open_findings(self, outcome: Outcome) -> dict[str, np.ndarray]:
         columns = outcome.findings.take(outcome.findings.open).to_dict()
         columns["marker"] = np.array(list(map(self._plan.label, columns["marker"])), object)
-        for name in ("lower", "upper"):
-            columns[name] = shortened(columns[name], columns["value"])
-        columns["p_value"] = shortened(columns["p_value"], self._plan.settings.alpha)
-        return columns
+        subjects = outcome.subjects
+        columns["overall_p"] = subjects.overall_p[
+            np.searchsorted(subjects.subject, columns["subject"])
+        ]
+        beside = dict.fromkeys(("lower", "upper"), columns["value"])
+        for name in ("lower", "upper", "p_value", "overall_p"):
+            columns[name] = shortened(columns[name], beside.get(name, self._plan.settings.alpha))
+        # The expert's columns come last.
+        return {
+            name: columns[name] for name in sorted(columns, key=("decision", "note").__contains__)
+        }
+
+    def _names(self, table: str) -> list[str]:
+        return [name for name, *_ in self._space.rows(f"DESCRIBE {table}")]
 
     def _append(self, table: str, columns: Mapping[str, np.ndarray]) -> None:
         verb = f"INSERT INTO {table}" if table in self._created else f"CREATE TABLE {table} AS"
@@ -119,12 +162,15 @@ class Collector:
         with self._space.lend(columns) as arrays:
             self._space.run(f"{verb} SELECT {', '.join(chosen)} FROM {arrays}")
 
-    def _add_unscreened(self, results: str) -> None:
-        if self.file.markers[0].n_rows < self.file.table.n_rows:
+    def _add_unscreened(self, results: str, columns: Collection[str]) -> None:
+        (count,) = self._space.row(f"SELECT count(*) FROM {results}")
+        if count < self.file.table.n_rows:
+            blanks = "".join(
+                f", {sql} AS {name}" for name, sql in _UNSCREENED.items() if name in columns
+            )
             self._space.run(
-                f"INSERT INTO {results} (index, flagged, masked, status) "
-                f"SELECT rowid, false, false, ? FROM cells WHERE NOT {self.file.rows_sql}",
-                NOT_SCREENED,
+                f"INSERT INTO {results} BY NAME SELECT cells.rowid AS index{blanks} "
+                f"FROM cells ANTI JOIN {results} ON cells.rowid = index"
             )
 
     def _input_column(self, name: str, path: PathLike | None) -> Output:

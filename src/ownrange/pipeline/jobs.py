@@ -8,6 +8,9 @@ import numpy as np
 
 from ownrange.cohort.layout import lay_out
 from ownrange.errors import located
+from ownrange.panels import PanelPrior, PanelScreening, PanelTally, combine
+from ownrange.panels.panel import JOINT
+from ownrange.panels.result import pool
 from ownrange.pipeline.matching import place, strata_of
 from ownrange.review import Findings, Review, Reviewed
 from ownrange.screening.prior_files import AnyPrior
@@ -41,6 +44,7 @@ class Job(NamedTuple):
 
     readings: dict[str, MarkerRows]
     priors: Mapping[str, AnyPrior]
+    panel: PanelPrior | None
     settings: Settings
     review: Review
     sizes: Mapping[str, int]  # each marker's rows in the whole file
@@ -53,12 +57,15 @@ class Screened(NamedTuple):
 
     readings: dict[str, MarkerRows]
     results: dict[str, Screening]
+    panel: PanelScreening | None
     reviewed: Reviewed
+    subjects: Subjects  # over all markers and patterns, for the readings that count
 
 
 class Wanted(NamedTuple):
     """What the outputs need of each job."""
 
+    subjects: bool = False  # each marker's table of subjects
     next_limits: bool = False
     by_period: bool = False  # the stability of each year, if no column is named for it
     text: bool = False  # the rows will be written as text, so their digits are cut
@@ -67,7 +74,7 @@ class Wanted(NamedTuple):
 class MarkerOutcome(NamedTuple):
     columns: dict[str, np.ndarray]  # with `index`, each row's position in the table
     tally: Tally
-    subjects: Subjects
+    subjects: Subjects | None
     stability: Stability | None
 
 
@@ -75,6 +82,9 @@ class Outcome(NamedTuple):
     """What is kept of a job."""
 
     markers: dict[str, MarkerOutcome]
+    samples: dict[str, np.ndarray]  # a panel's columns, with `index` as for a marker
+    together: PanelTally | None
+    subjects: Subjects
     findings: Findings
     matched: set[str]
     tested: int  # subjects with a test in the period
@@ -86,7 +96,22 @@ def screen_job(job: Job, progress: Progress = None) -> Screened:
     for name in job.readings:
         with located(place(job.source, name)):
             results[name] = _screen_marker(job, name, progress)
-    return Screened(job.readings, results, job.review.of(results))
+    with located(job.source):
+        panel = combine(results, job.panel) if job.panel else None
+    reviewed = job.review.of(results, panel)
+    if panel:
+        subjects = panel.by_subject(reviewed.counted)
+    else:
+        counted = reviewed.counted
+        subjects = pool(
+            {k: r.by_subject(counted[k], next_limits=False) for k, r in results.items()}
+        )
+    return Screened(job.readings, results, panel, reviewed, subjects)
+
+
+def together(panel: PanelPrior | None) -> list[str]:
+    """The names of the tests that take whole samples."""
+    return [*panel.patterns, JOINT] if panel else []
 
 
 def run_job(job: Job, wanted: Wanted, progress: Progress = None) -> Outcome:
@@ -95,17 +120,26 @@ def run_job(job: Job, wanted: Wanted, progress: Progress = None) -> Outcome:
     tested: set[str] = set()
     known: set[str] = set()
     for name, result in screened.results.items():
-        readings, new = screened.readings[name], reviewed.new[name]
+        readings, new, counted = screened.readings[name], reviewed.new[name], reviewed.counted[name]
         markers[name] = MarkerOutcome(
             _columns(readings, result, wanted.text),
             _tally(readings, result, new),
-            result.by_subject(reviewed.counted[name], next_limits=wanted.next_limits),
+            result.by_subject(counted, next_limits=wanted.next_limits) if wanted.subjects else None,
             _stability(readings, result, job.settings.time_unit, wanted.by_period),
         )
         tests = new & ~np.isnan(result.p_value)
         tested.update(_subjects_with(tests, result))
         known.update(_subjects_with(tests & (result.n_previous > 0), result))
-    return Outcome(markers, reviewed.findings, reviewed.matched, len(tested), len(tested - known))
+    return Outcome(
+        markers,
+        _sample_columns(screened, wanted.text),
+        screened.panel.tally(reviewed.new) if screened.panel else None,
+        screened.subjects,
+        reviewed.findings,
+        reviewed.matched,
+        len(tested),
+        len(tested - known),
+    )
 
 
 def _screen_marker(job: Job, name: str, progress: Progress) -> Screening:
@@ -120,7 +154,8 @@ def _screen_marker(job: Job, name: str, progress: Progress) -> Screening:
     if check and whole and len(set(readings.subjects)) < _FEW_SUBJECTS:
         check_scale(readings.values, prior, least=3)
     if job.review.excludes:
-        excluded = job.review.excluded(lay_out(*data, time_unit=settings.time_unit), [name])
+        cohort = lay_out(*data, time_unit=settings.time_unit)
+        excluded = job.review.excluded(name, cohort, together(job.panel))
         options["exclude"] = excluded | options.get("exclude", False)
     engine = "tables" if job.sizes[name] >= TABLES_FROM else "quadrature"
     result = screen(*data, prior=prior, engine=engine, progress=progress, **options)
@@ -143,6 +178,21 @@ def _columns(readings: MarkerRows, result: Screening, text: bool) -> dict[str, n
             if column.dtype.kind == "f":
                 columns[name] = shortened(column, beside.get(name, result.alpha))
     return {"index": readings.index, **columns}
+
+
+def _sample_columns(screened: Screened, text: bool) -> dict[str, np.ndarray]:
+    """Each row of the file gets the results of its sample."""
+    if (panel := screened.panel) is None:
+        return {}
+    markers = screened.readings.values()
+    index, first = np.unique(np.concatenate([rows.index for rows in markers]), return_index=True)
+    sample = np.concatenate([panel.samples.of[rows.marker][rows.original] for rows in markers])
+    place = panel.samples.row[sample[first]]
+    columns = {name: column[place] for name, column in panel.sample_columns().items()}
+    for name, column in columns.items():
+        if text and column.dtype.kind == "f":
+            columns[name] = shortened(column, panel.alpha)
+    return {"index": index, **columns}
 
 
 def _tally(readings: MarkerRows, result: Screening, new: np.ndarray) -> Tally:

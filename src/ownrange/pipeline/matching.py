@@ -1,19 +1,22 @@
 """Give each marker of a file its prior, and refuse a pair that does not belong together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ownrange.arguments import labels
+from ownrange.panels import PanelPrior, load_panel
+from ownrange.panels.panel import MOST_MARKERS
+from ownrange.pipeline.markers import MarkerFile
 from ownrange.priors.prior import StratifiedPrior
-from ownrange.screening.prior_files import AnyPrior, load_priors
+from ownrange.screening.prior_files import AnyPrior
 from ownrange.tables.markers import Marker
 from ownrange.tables.names import category, fold, listed, quoted
 from ownrange.tables.readings import ReadingsFile
 from ownrange.tables.roles import Columns
-from ownrange.tables.units import convertible
+from ownrange.tables.units import convertible, same_unit
 
 
 @dataclass(frozen=True)
@@ -22,18 +25,23 @@ class Priors:
 
     by_marker: dict[str, AnyPrior]
     paths: list[Path]
+    panel: PanelPrior | None = None  # of the file that says how its markers go together
 
     @classmethod
-    def load(cls, choices: Sequence[str]) -> "Priors":
-        """Each choice is a built-in name or a file, with an optional `MARKER=` before it."""
+    def load(cls, choices: Sequence[str], stratum: str | None = None) -> "Priors":
+        """Each choice is a built-in name or a file, with an optional `MARKER=` before it.
+
+        `stratum` is that of all subjects, for files that have no column to say so.
+        """
         by_marker: dict[str, AnyPrior] = {}
-        paths = []
+        paths, panels = [], []
         for choice in choices:
             marker, equals, source = choice.partition("=")
             if not equals or Path(choice).exists():
                 marker, source = "", choice
             paths.append(Path(source))
-            offered = load_priors(source)
+            panel = load_panel(source)
+            offered = dict(panel.priors)
             if marker:
                 own = [prior for name, prior in offered.items() if fold(name) == fold(marker)]
                 if not own and len(offered) > 1:
@@ -42,6 +50,8 @@ class Priors:
                         f"{listed(list(offered))}"
                     )
                 offered = {marker: (own or list(offered.values()))[0]}
+            elif panel.correlation or panel.patterns or panel.derived:
+                panels.append(panel)
             for name, prior in offered.items():
                 if fold(name) in map(fold, by_marker):
                     raise ValueError(
@@ -49,7 +59,31 @@ class Priors:
                         "say which is for what with --prior MARKER=FILE"
                     )
                 by_marker[name] = prior
-        return cls(by_marker, paths)
+        if stratum is not None:
+            by_marker = _of_stratum(by_marker, stratum)
+        return cls(by_marker, paths, _joined(panels))
+
+    @property
+    def formulas(self) -> Mapping[str, str]:
+        return self.panel.derived if self.panel else {}
+
+    def panel_of(self, matched: Mapping[str, AnyPrior]) -> PanelPrior | None:
+        """The panel under the file's names for its markers, if there is anything to combine."""
+        if self.panel is None:
+            return PanelPrior(matched) if 1 < len(matched) <= MOST_MARKERS else None
+        in_file = {fold(name): name for name in matched}
+        names = {name: in_file.get(fold(name), name) for name in self.panel.markers}
+        priors = {names[name]: prior for name, prior in self.panel.priors.items()} | dict(matched)
+        patterns = {
+            pattern: {names[name]: move for name, move in moves.items()}
+            for pattern, moves in self.panel.patterns.items()
+            if any(names[name] in matched for name, move in moves.items() if move)
+        }
+        if len(matched) == 1 and not patterns:
+            return None
+        # How a marker from another file goes with the panel's is unknown.
+        known = self.panel if len(priors) == len(names) else PanelPrior(priors)
+        return replace(known, priors=priors, patterns=patterns, derived={})
 
     def with_stratum(self, columns: Columns) -> Columns:
         """A stratified prior names the column that it was fitted by."""
@@ -60,27 +94,28 @@ class Priors:
             return columns
         names = {fold(prior.by): prior.by for prior in stratified}
         if len(names) > 1 or not stratified[0].by:
-            raise ValueError("the prior has strata: name the column that holds them with --by")
+            raise ValueError(
+                "the prior has strata: name their column with --by, or everyone's with --stratum"
+            )
         return replace(columns, stratum=stratified[0].by)
 
-    def match(self, file: ReadingsFile) -> dict[str, AnyPrior]:
+    def match(self, source: MarkerFile) -> dict[str, AnyPrior]:
         """The prior of each of the file's markers, by the file's name for it."""
+        file, markers = source.file, source.markers
         offered = {fold(name): prior for name, prior in self.by_marker.items()}
         # A lone prior suits a column of any name, but not rows that name another marker.
-        if len(offered) == 1 == len(file.markers) and ("" in offered or not file.columns.marker):
-            matched = {file.markers[0].name: next(iter(offered.values()))}
+        if len(offered) == 1 == len(markers) and ("" in offered or not file.columns.marker):
+            matched = {markers[0].name: next(iter(offered.values()))}
         else:
-            matched = {
-                m.name: offered[fold(m.name)] for m in file.markers if fold(m.name) in offered
-            }
-        if lacking := [m.name or m.column for m in file.markers if m.name not in matched]:
+            matched = {m.name: offered[fold(m.name)] for m in markers if fold(m.name) in offered}
+        if lacking := [m.name or m.column for m in markers if m.name not in matched]:
             raise ValueError(
                 f"{file.table.source}: there is no prior for {listed(lacking)}, only for "
                 f"{listed(list(self.by_marker))}: give each marker one with --prior MARKER=FILE, "
                 "or choose markers with --only"
             )
-        for marker in file.markers:
-            _match_unit(file, marker, matched[marker.name])
+        for marker in markers:
+            _match_unit(file, marker, matched[marker.name], marker.name in source.derived)
             _check_strata(file, marker, matched[marker.name])
         return matched
 
@@ -100,6 +135,28 @@ def strata_of(prior: AnyPrior, typed: np.ndarray | None) -> np.ndarray | None:
     return np.array([_stratum(prior, label) or spare for label in distinct], object)[codes]
 
 
+def _of_stratum(priors: Mapping[str, AnyPrior], label: str) -> dict[str, AnyPrior]:
+    chosen = dict(priors)
+    stratified = {name: p for name, p in priors.items() if isinstance(p, StratifiedPrior)}
+    if not stratified:
+        raise ValueError("--stratum needs a prior with strata")
+    for name, prior in stratified.items():
+        chosen[name] = prior[_stratum(prior, label) or label]
+    return chosen
+
+
+def _joined(panels: Sequence[PanelPrior]) -> PanelPrior | None:
+    """Panels that were fitted apart keep their patterns and formulas, but no correlation."""
+    if len(panels) < 2:
+        return panels[0] if panels else None
+    patterns = {name: moves for panel in panels for name, moves in panel.patterns.items()}
+    if len(patterns) < sum(len(panel.patterns) for panel in panels):
+        raise ValueError("two prior files have a pattern of the same name: rename one")
+    priors = {name: prior for panel in panels for name, prior in panel.priors.items()}
+    derived = {name: text for panel in panels for name, text in panel.derived.items()}
+    return PanelPrior(priors, patterns=patterns, derived=derived)
+
+
 def _stratum(prior: StratifiedPrior, label: str) -> str | None:
     if label in prior.strata:
         return label
@@ -107,10 +164,10 @@ def _stratum(prior: StratifiedPrior, label: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def _match_unit(file: ReadingsFile, marker: Marker, prior: AnyPrior) -> None:
+def _match_unit(file: ReadingsFile, marker: Marker, prior: AnyPrior, derived: bool) -> None:
     if not marker.unit or not prior.unit:
         return
-    if not convertible(marker.unit, prior.unit):
+    if not (same_unit if derived else convertible)(marker.unit, prior.unit):
         raise ValueError(
             f"{file.table.source}: {quoted(marker.name or marker.column)} is in the unit "
             f"{quoted(marker.unit)}, but its prior is in {quoted(prior.unit)}: "

@@ -6,11 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ownrange.pipeline.jobs import Job, Outcome, Progress, Settings, Wanted, run_job
+from ownrange.panels.panel import JOINT
+from ownrange.pipeline.jobs import Job, Outcome, Progress, Settings, Wanted, run_job, together
+from ownrange.pipeline.markers import MarkerFile
 from ownrange.pipeline.matching import Priors
 from ownrange.pipeline.reviewing import read_decisions, read_since, refuse_unmatched
 from ownrange.review import Review
-from ownrange.tables import Columns, MarkerRows, ReadingsFile, Table
+from ownrange.tables import Columns, MarkerRows, Table
+from ownrange.tables.markers import Marker
+from ownrange.tables.names import fold, quoted
 from ownrange.workers import starmap
 
 if TYPE_CHECKING:
@@ -31,14 +35,22 @@ class FileScreening:
         settings: Settings,
         only: Sequence[str] | None = None,
         *,
+        derive: Sequence[str] = (),
         since: str | None = None,
         decisions: Sequence[Path] = (),
     ) -> None:
         self.settings = settings
-        self.file = ReadingsFile(
-            table, priors.with_stratum(columns), known_markers=list(priors.by_marker), only=only
+        self.source = MarkerFile(
+            table,
+            priors.with_stratum(columns),
+            known=list(priors.by_marker),
+            only=only,
+            derive=derive,
+            offered=priors.formulas,
         )
-        self.priors = priors.match(self.file)
+        self.file = self.source.file
+        self.priors = priors.match(self.source)
+        self.panel = priors.panel_of(self.priors)
         drifts = any(prior.uses_gaps for prior in self.priors.values())
         if drifts and self.file.time is None:
             raise ValueError(
@@ -46,7 +58,8 @@ class FileScreening:
                 "of the readings: name their column with --time"
             )
         self.file.settle_dates(gaps_matter=drifts or bool(since or decisions))
-        names = self._names(priors.by_marker if only else ())
+        omitted = [*priors.by_marker, *together(priors.panel), JOINT] if only else []
+        names = self._names(omitted)
         unit = settings.time_unit
         self.review = Review(
             None if since is None else read_since(since, self.file, unit),
@@ -57,6 +70,19 @@ class FileScreening:
         """A marker's name in the findings."""
         return marker or self.priors[marker].marker
 
+    def title(self, marker: Marker) -> str:
+        """Says what was judged by what: one prior suits a column of any name, the wrong one too."""
+        prior = self.priors[marker.name]
+        title = (
+            f"Marker {quoted(marker.name)}" if marker.name else f"Column {quoted(marker.column)}"
+        )
+        if how := self.source.derived.get(marker.name):
+            title += f" = {how.formula}"
+        named = f" {quoted(prior.name)}" * bool(prior.name)
+        other = prior.marker and fold(prior.marker) != fold(marker.name)
+        named += f" for {quoted(prior.marker)}" if other else ""
+        return f"{title}, prior{named}" if named else title
+
     def job(self, markers: Iterable[MarkerRows], unchecked: Iterable[str] = ()) -> Job:
         """For the readings of whole subjects."""
         readings = {each.marker: each for each in markers}
@@ -66,16 +92,23 @@ class FileScreening:
             review = replace(
                 review, decisions=[d for d in review.decisions if d.subject in subjects]
             )
-        sizes = {marker.name: marker.n_rows for marker in self.file.markers}
+        sizes = {marker.name: marker.n_rows for marker in self.source.markers}
         source = self.file.table.source
         return Job(
-            readings, self.priors, self.settings, review, sizes, frozenset(unchecked), source
+            readings,
+            self.priors,
+            self.panel,
+            self.settings,
+            review,
+            sizes,
+            frozenset(unchecked),
+            source,
         )
 
     def jobs(self, most_rows: int | None) -> Iterator[Job]:
         """Pass the `matched` of all their results to `check_decisions` before writing anything."""
         unchecked = set(self.priors)
-        for markers in self.file.by_subjects(most_rows):
+        for markers in self.source.by_subjects(most_rows):
             yield self.job(markers, unchecked)
             unchecked -= {readings.marker for readings in markers}
 
@@ -105,6 +138,8 @@ class FileScreening:
     def _names(self, omitted: Iterable[str]) -> dict[str, str | None]:
         """What a table of decisions may call each marker. Those that `--only` omits are None."""
         names: dict[str, str | None] = {self.label(marker): marker for marker in self.priors}
+        names |= {name: name for name in together(self.panel)}
         if len(self.priors) == 1:
             names[""] = next(iter(self.priors))
-        return names | {name: None for name in omitted if name not in names}
+        # Part of a panel has other samples, and their decisions are not this run's to check.
+        return names | {name: None for name in omitted if fold(name) not in map(fold, self.priors)}

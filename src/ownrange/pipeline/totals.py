@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ownrange.panels import PanelTally
 from ownrange.pipeline.jobs import Outcome
 from ownrange.results import text_table
 from ownrange.screening.result import Tally
@@ -29,15 +30,16 @@ class Worklist:
         self._is_listed.append(subjects.listed())
         self._listed.append(subjects.take(subjects.listed()))
 
-    def q_values(self) -> np.ndarray:
-        """Of all subjects, in the order in which they were added."""
-        return q_values(np.concatenate(self._overall_p))
+    def evidence(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every subject's overall p-value and q-value, in the order in which they were added."""
+        overall_p = np.concatenate(self._overall_p)
+        return overall_p, q_values(overall_p)
 
     def lines(self) -> list[str]:
         listed = np.concatenate(self._is_listed)
         if not listed.any():
             return []
-        table = replace(Subjects.concatenate(self._listed), q_value=self.q_values()[listed])
+        table = replace(Subjects.concatenate(self._listed), q_value=self.evidence()[1][listed])
         table = table.take(np.argsort(table.subject))  # so that ties do not follow the parts
         return ["Worklist, strongest first:", table.worklist(WORKLIST_ROWS)]
 
@@ -46,7 +48,6 @@ class Worklist:
 class MarkerTotals:
     tally: Tally
     stability: Stability | None
-    worklist: Worklist = field(default_factory=Worklist)
 
     def lines(self, stability_by: str | None) -> list[str]:
         lines = [self.tally.summary()]
@@ -55,12 +56,14 @@ class MarkerTotals:
             lines.append(f"Kept in the output, but not counted as tests: {', '.join(held)}.")
         if self.stability is not None and len(self.stability.group):
             lines += _stability(self.stability, stability_by)
-        return lines + self.worklist.lines()
+        return lines
 
 
 @dataclass
 class Totals:
     markers: dict[str, MarkerTotals] = field(default_factory=dict)
+    together: PanelTally | None = None
+    worklist: Worklist = field(default_factory=Worklist)
     tested: int = 0
     newcomers: int = 0
     open: int = 0
@@ -69,12 +72,14 @@ class Totals:
     def add(self, outcome: Outcome) -> None:
         for name, found in outcome.markers.items():
             if (totals := self.markers.get(name)) is None:
-                totals = self.markers[name] = MarkerTotals(found.tally, found.stability)
+                self.markers[name] = MarkerTotals(found.tally, found.stability)
             else:
                 totals.tally += found.tally
                 if totals.stability is not None and found.stability is not None:
                     totals.stability += found.stability
-            totals.worklist.add(found.subjects)
+        if outcome.together:
+            self.together = outcome.together + self.together if self.together else outcome.together
+        self.worklist.add(outcome.subjects)
         self.tested += outcome.tested
         self.newcomers += outcome.newcomers
         self.open += int(outcome.findings.open.sum())

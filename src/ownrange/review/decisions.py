@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ownrange.cohort import segments
-from ownrange.cohort.layout import Cohort
+from ownrange.review.signals import Timeline
 
 EXPLAINED, EXCLUDE = "explained", "exclude"
 
@@ -26,7 +25,7 @@ class Decision(NamedTuple):
     subject: str
     marker: str  # or the name of a pattern
     kind: str  # of the finding; empty for every kind
-    time: float  # as `times_of` gives it
+    time: float  # as a `Timeline` has it
     onset: float  # of a trend; NaN for a finding about one reading
     value: float  # NaN if not stated
     decision: str  # EXPLAINED or EXCLUDE
@@ -35,44 +34,55 @@ class Decision(NamedTuple):
 
 
 class Match(NamedTuple):
-    """A decision's readings, as positions in a cohort's sorted readings."""
+    """A decision's readings, as positions in a timeline."""
 
     decision: Decision
     last: np.ndarray  # the reading at which the finding was made, and its equal replicates
     stretch: np.ndarray  # those, and the earlier readings of a trend
 
 
-def times_of(cohort: Cohort) -> np.ndarray:
-    """In days. Readings without times are numbered from 1 within each subject."""
-    readings = cohort.readings
-    return readings.time if cohort.timed else segments.positions(readings.subject) + 1.0
+def matches(decisions: Iterable[Decision], line: Timeline) -> Iterator[Match]:
+    """The decisions whose reading or sample is in this timeline, in the order given."""
+    for decision, rows in _with_rows(decisions, line):
+        near = rows[_same_day(line, rows, decision.time)]
+        if line.value is not None:
+            off = np.nan_to_num(abs(line.value[near] - decision.value))
+            if not near.size or off.min() > VALUE_TOLERANCE * abs(decision.value):
+                continue
+            near = near[off == off.min()]
+        if near.size:
+            gap = abs(line.time[near] - decision.time)
+            last = near[gap == gap.min()]
+            earlier = rows[_from(line, rows, decision.onset) & (rows <= last[-1])]
+            yield Match(decision, last, np.union1d(earlier, last))
 
 
-def matches(decisions: Iterable[Decision], cohort: Cohort) -> Iterator[Match]:
-    """The decisions whose reading is in this cohort, in the order given."""
+def spans(decisions: Iterable[Decision], line: Timeline) -> Iterator[Match]:
+    """One marker's readings on the days of decisions about whole samples."""
+    for decision, rows in _with_rows(decisions, line):
+        on_day = _same_day(line, rows, decision.time)
+        earlier = _from(line, rows, decision.onset) & (line.time[rows] < decision.time)
+        yield Match(decision, rows[on_day], rows[on_day | earlier])
+
+
+def _with_rows(
+    decisions: Iterable[Decision], line: Timeline
+) -> Iterator[tuple[Decision, np.ndarray]]:
+    """Each decision whose subject is here, with that subject's rows that have a value."""
     decisions = list(decisions)
-    if not decisions:
-        return
-    readings, times = cohort.readings, times_of(cohort)
-    position = {str(label): i for i, label in enumerate(cohort.labels.tolist())}
+    position = {str(label): i for i, label in enumerate(line.labels.tolist() if decisions else ())}
     for decision in decisions:
-        if (subject := position.get(decision.subject)) is None:
-            continue
-        rows = np.arange(*np.searchsorted(readings.subject, [subject, subject + 1]))
-        rows = rows[~np.isnan(readings.value[rows])]
-        near = rows[_same_day(times[rows], decision.time, cohort)]
-        off = np.nan_to_num(abs(readings.value[near] - decision.value))
-        if not near.size or off.min() > VALUE_TOLERANCE * abs(decision.value):
-            continue
-        near = near[off == off.min()]
-        gap = abs(times[near] - decision.time)
-        last = near[gap == gap.min()]
-        begun = (times[rows] > decision.onset) | _same_day(times[rows], decision.onset, cohort)
-        yield Match(decision, last, np.union1d(rows[begun & (rows <= last[-1])], last))
+        if (subject := position.get(decision.subject)) is not None:
+            rows = np.arange(*np.searchsorted(line.subject, [subject, subject + 1]))
+            yield decision, rows if line.value is None else rows[~np.isnan(line.value[rows])]
 
 
-def _same_day(times: np.ndarray, time: float, cohort: Cohort) -> np.ndarray:
+def _from(line: Timeline, rows: np.ndarray, time: float) -> np.ndarray:
+    return (line.time[rows] > time) | _same_day(line, rows, time)
+
+
+def _same_day(line: Timeline, rows: np.ndarray, time: float) -> np.ndarray:
     """A spreadsheet may drop the seconds, or the whole time of day."""
-    if cohort.time_unit == "dates":
-        return np.floor(times) == np.floor(time)
-    return np.isclose(times, time, rtol=TIME_TOLERANCE, atol=0)
+    if line.time_unit == "dates":
+        return np.floor(line.time[rows]) == np.floor(time)
+    return np.isclose(line.time[rows], time, rtol=TIME_TOLERANCE, atol=0)

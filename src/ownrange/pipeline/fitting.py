@@ -1,0 +1,56 @@
+"""Join the priors that were fitted to a file's markers into one panel."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ownrange.errors import is_refusal
+from ownrange.panels import PanelPrior, fit_together
+from ownrange.panels.fitting import LEAST_EXPOSED
+from ownrange.pipeline.markers import MarkerFile
+from ownrange.screening.prior_files import AnyPrior
+from ownrange.screening.screen import screen
+from ownrange.tables import MarkerRows
+
+
+def without_exposed(rows: MarkerRows) -> MarkerRows:
+    """Readings that are known to be doped or ill say nothing about clean people."""
+    if rows.exposed is None or not rows.exposed.any():
+        return rows
+    return replace(
+        rows, exclude=rows.exposed if rows.exclude is None else rows.exposed | rows.exclude
+    )
+
+
+def fit_panel(
+    source: MarkerFile, markers: Sequence[MarkerRows], priors: Mapping[str, AnyPrior]
+) -> tuple[PanelPrior, list[str]]:
+    """The panel, and a note if the readings cannot say how its markers go together."""
+    derived = {name: how.formula for name, how in source.derived.items()}
+    if len(markers) == 1:
+        return PanelPrior(priors, derived=derived), []
+    screenings = {
+        rows.marker: screen(
+            rows.values,
+            rows.subjects,
+            rows.times,
+            prior=priors[rows.marker],
+            time_unit=source.file.columns.time_unit,
+            check_scale=False,
+            **rows.options(),
+        )
+        for rows in markers
+    }
+    exposed = {
+        rows.marker: rows.exposed
+        for rows in markers
+        if rows.exposed is not None
+        and np.sum(rows.exposed & ~np.isnan(rows.values)) >= LEAST_EXPOSED
+    }
+    try:
+        return replace(fit_together(screenings, exposed or None), derived=derived), []
+    except ValueError as error:
+        if not is_refusal(error):
+            raise
+        return PanelPrior(priors, derived=derived), [f"No correlation was fitted: {error}."]
