@@ -1,7 +1,7 @@
 """What trends and panels find, how often they are wrong, and what they cost.
 
 python benchmarks/evidence.py level     trend_p and overall_p on subjects drawn from the prior
-python benchmarks/evidence.py changes   changes laid over real HDL series, after clean and doped fits
+python benchmarks/evidence.py changes   changes to real HDL series, after clean and doped fits
 python benchmarks/evidence.py real      the level on held-out people of hdl.csv and renal.csv
 python benchmarks/evidence.py psa       trends before a diagnosis of prostate cancer
 python benchmarks/evidence.py panels    the level on simulated panels of 2 to 30 markers
@@ -82,8 +82,8 @@ def changes():
             for name, its_values in changed.items():
                 table = own.screen(its_values, **options).by_subject(next_limits=False)
                 print(
-                    f"  {name:17} at 1% of unchanged: {found(table.overall_p, clean.overall_p, 0.01)}"
-                    f" (single readings {found(table.min_p, clean.min_p, 0.01)});"
+                    f"  {name:17} at 1% unchanged: {found(table.overall_p, clean.overall_p, 0.01)}"
+                    f" (singly {found(table.min_p, clean.min_p, 0.01)});"
                     f" overall_p < 0.01: {np.mean(table.overall_p < 0.01):.0%};"
                     f" a trend at α = 0.001: {np.mean(table.trends > 0):.0%}"
                 )
@@ -226,7 +226,7 @@ def ipop():
     healthy, ill = table[table.state == "Healthy"], table[table.state == "Infection"]
     for name in ("pattern", "joint", "single"):
         print(
-            f"{name:8} finds {found(ill[name], healthy[name], 0.05)} of {len(ill)} infections at 5% "
+            f"{name:8} {found(ill[name], healthy[name], 0.05)} of {len(ill)} infections at 5% "
             f"of {len(healthy)} healthy visits; those at α = 0.05 and 0.01: "
             f"{rates(healthy[name].to_numpy(), (0.05, 0.01))} α"
         )

@@ -1,7 +1,7 @@
 """Estimate how the markers' scores go together. `kernels/joint.py` has the model."""
 
 import numpy as np
-from scipy import optimize, stats
+from scipy.special import chdtrc
 
 from ownrange.kernels import blocks, joint
 from ownrange.panels.joint import block_size, distance
@@ -30,7 +30,7 @@ def estimate(scores: SampleScores, subject: np.ndarray) -> tuple[np.ndarray, np.
     scores, present = scores.take(rows), present[rows]
     fold = np.unique(subject[rows], return_inverse=True)[1] % FOLDS
 
-    usual = stats.chi2.sf(distance(scores, *_solve(_moments(scores))), present) > STRAY
+    usual = chdtrc(present, distance(scores, *_solve(_moments(scores)))) > STRAY
     moments = [_moments(scores.take(usual & (fold == k))) for k in range(FOLDS)]
     total, held_out = np.sum(moments, axis=0), np.empty(len(rows))
     for k in np.unique(fold):
@@ -77,6 +77,8 @@ def _solve(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _tail(ratio: np.ndarray, markers: np.ndarray) -> Tail:
     """The multivariate t, under which each distance per marker is scale² times an F."""
+    from scipy import optimize, stats  # slow to load, and a screening needs neither
+
     ratio = np.maximum(ratio, 1e-9)
     # Small distances say nothing of the tail, and rounding or a derived marker distorts them.
     low, high = np.quantile(ratio, [0.5, 1 - UNSEEN_SHARE])
