@@ -152,7 +152,8 @@ def test_a_survey_with_one_reading_a_person_runs(load):
 @pytest.mark.parametrize(
     ("text", "message", "answer"),
     [
-        ("id,year,value\na,2021,3\na,2020,1\n", "'year' runs against.*--time", {"time": "year", "time_unit": "years"}),
+        ("id,year,value\na,2021,3\na,2020,1\n", "'year' runs against.*--time",
+         {"time": "year", "time_unit": "years"}),
         ("id,visit,value\na,V2,3\na,V1,1\n", "'visit' runs against", {"ignore": ["visit"]}),
         ("id,Jahr,value\na,24,3\na,23,1\na,22,1\na,21,1\n", "'Jahr' runs", {"time": "Jahr"}),
         ("id,saved,value\na,2024-01-01,1\na,2024-01-01,3\n", "'saved'.*one day.*--time",

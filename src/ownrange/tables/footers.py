@@ -19,12 +19,13 @@ _FEWEST_TERMS = 10  # a shorter series can end in its own sum by chance
 
 def refuse_labelled_summary(table: Table, counted: str, apart: Collection[str | None] = ()) -> None:
     """`counted` is SQL for the rows that are used. Labels in the columns `apart` make groups."""
-    last = f"rowid >= {table.n_rows - _LAST_ROWS} AND {counted}"
+    last = f"rowid >= {table.n_rows - _LAST_ROWS}"
     for name in table.columns[:_FIRST_COLUMNS]:
         text = f"lower({table.text_sql(name)})"
-        for _, label in [] if name in apart else table.first(last, text, most=_LAST_ROWS):
+        for row, label in [] if name in apart else table.first(last, text, most=_LAST_ROWS):
             same = f"{text} = {literal(label or '')}"
-            if _SUMMARY.fullmatch(label or "") and len(table.first(same, most=2)) == 1:
+            alone = _SUMMARY.fullmatch(label or "") and len(table.first(same, most=2)) == 1
+            if alone and table.first(f"rowid = {row} AND {counted}"):
                 remedy = "looks like a summary row: remove it, or change the label if it is data"
                 table.refuse(name, same, remedy)
 

@@ -1,7 +1,6 @@
 """Is this a history, and are these times? Refuse columns that would give a wrong order silently."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -48,31 +47,20 @@ class History:
 
     def check(self) -> None:
         """A column that the user named is taken at their word, unless its times are impossible."""
-        table, time = self.table, self.time
-        days = "0"
-        if time:
-            dated = time.kind == "dates"
-            days = f"epoch({time.value}) / 86400" if dated else time.value
-            days += "" if dated else f" * {TIME_UNITS[self.used.time_unit]!r}"
-        most, several_days, span, longest = table.space.row(
-            f"""SELECT max(n), bool_or(floor(late) > floor(early)), max(late - early),
-                       arg_max(rows, late - early)
-                FROM (SELECT count(*) AS n, min(day) AS early, max(day) AS late,
-                             [arg_min(r, day), arg_max(r, day)] AS rows
-                      FROM (SELECT {self.subject} AS s, {self.marker} AS m, {days} AS day,
-                                   rowid AS r FROM cells WHERE {self.measured})
-                      WHERE day IS NULL OR isfinite(day) GROUP BY s, m)"""
-        )
-        if len(table.files) > 1:
+        if len(self.table.files) > 1:
             self._check_each_file()
+        if self.time and self.used.time:
+            self._check_times(self.time, self.used.time)
+        # The first rows nearly always show a history, which spares a pass over a large file.
+        most, several_days, span = self._extent(_HEAD_ROWS)
+        if most <= 1 or (self.time and not several_days):
+            most, several_days, span = self._extent(self.table.n_rows)
         if most == 1 and self.used.subject and not self.given.subject:
             self._check_row_numbers(self.used.subject)
-        if time and self.used.time:
-            self._check_times(time, self.used.time, (span or 0) / DAYS_PER_YEAR, longest)
-            if most and most > 1 and not several_days and not self.given.time:
-                self._check_one_day(time, self.used.time, span)
-        elif most and most > 1:
+        elif most > 1 and self.time is None:
             self._check_order_of_rows()
+        elif most > 1 and not several_days and self.used.time and not self.given.time:
+            self._check_one_day(self.used.time, span)
 
     def check_time_unit(self) -> None:
         """For a model that uses the gaps: numbers under `Time (min)` are not days."""
@@ -85,6 +73,26 @@ class History:
                     f"{self.table.source}, column {quoted(self.used.time)}: its name says {unit}, "
                     f"but numbers are taken as days: give --time-unit {unit}, or rename it"
                 )
+
+    @property
+    def _days(self) -> str:
+        """SQL for a row's time in days."""
+        if self.time is None:
+            return "0"
+        if self.time.kind == "dates":
+            return f"(epoch({self.time.value}) / 86400)"
+        days = f"{self.time.value} * {TIME_UNITS[self.used.time_unit]!r}"
+        return f"(CASE WHEN isfinite({days}) THEN {days} END)"
+
+    def _extent(self, n_rows: int) -> tuple[int, bool, float]:
+        """Of any one subject and marker: the most readings, a second day, and the longest span."""
+        return self.table.space.row(
+            f"""SELECT coalesce(max(n), 0), bool_or(floor(late) > floor(early)), max(late - early)
+                FROM (SELECT count(*) AS n, min(day) AS early, max(day) AS late
+                      FROM (SELECT {self.subject} AS s, {self.marker} AS m, {self._days} AS day
+                            FROM cells WHERE rowid < {n_rows} AND {self.measured})
+                      GROUP BY s, m)"""
+        )
 
     def _check_each_file(self) -> None:
         table, used = self.table, self.used
@@ -133,9 +141,9 @@ class History:
                     "--subject"
                 )
 
-    def _check_one_day(self, time: TimeSql, column: str, span: float) -> None:
+    def _check_one_day(self, column: str, span: float) -> None:
         """Each subject's readings share a day. Replicates do, and so do the dates of an export."""
-        if time.kind != "dates" and span:
+        if span and self.time and self.time.kind != "dates":
             return
         rival = next(iter(self._ordering_columns()), None)
         if rival or (fold(column) not in USUAL["time"] and not span):
@@ -162,30 +170,36 @@ class History:
                     f"--time, or give --ignore {quoted(column)} if the rows are oldest first"
                 )
 
-    def _check_times(
-        self, time: TimeSql, column: str, years: float, rows: Sequence[int] | None
-    ) -> None:
-        table = self.table
-        remedy = f"say what the numbers count with --time-unit, if not {self.used.time_unit}"
-        if time.kind == "dates":
-            day = f"floor(epoch({time.value}) / 86400)"
-            days = table.space.arrays(
-                f"SELECT DISTINCT d FROM (SELECT {day} AS d FROM cells WHERE {self.measured}) "
-                "WHERE d IS NOT NULL ORDER BY d"
-            )["d"]
-            remedy = "correct the date, or name it with --missing if it stands for an unknown one"
-            if (stray := stray_day(days)) is not None:
-                ends = [stray, days[-1]] if days[-1] - days[-2] > _LIFE_DAYS else [stray]
-                far = f"{self.measured} AND {day} IN ({', '.join(map(str, ends))})"
-                raise ValueError(
-                    f"{table.source}: {table.listing(column, far, 'far from all other dates')} "
-                    f"Correct each, or name it as in --missing {np.datetime64(stray, 'D')} if it "
-                    "stands for an unknown date"
-                )
-        if years > LIFE_YEARS and rows:
+    def _check_times(self, time: TimeSql, column: str) -> None:
+        table, day = self.table, f"floor({self._days})"
+        days = table.space.arrays(
+            f"FROM (SELECT DISTINCT {day} AS d FROM cells WHERE {self.measured}) "
+            "WHERE d IS NOT NULL ORDER BY d"
+        )["d"]
+        if time.kind == "dates" and (stray := stray_day(days)) is not None:
+            ends = [stray, days[-1]] if days[-1] - days[-2] > _LIFE_DAYS else [stray]
+            far = f"{self.measured} AND {day} IN ({', '.join(map(str, ends))})"
             raise ValueError(
-                f"{table.place(rows[1], column)}: this is {years:,.0f} years after the same "
-                f"subject's {table.row_name(rows[0])}, which is longer than a life: {remedy}"
+                f"{table.source}: {table.listing(column, far, 'far from all other dates')} "
+                f"Correct each, or name it as in --missing {np.datetime64(stray, 'D')} if it "
+                "stands for an unknown date"
+            )
+        if not len(days) or np.ptp(days) < _LIFE_DAYS:
+            return
+        remedy = (
+            "correct the date, or name it with --missing if it stands for an unknown one"
+            if time.kind == "dates"
+            else f"say what the numbers count with --time-unit, if not {self.used.time_unit}"
+        )
+        for span, first, last in table.space.rows(
+            f"""SELECT max(day) - min(day) AS span, arg_min(r, day), arg_max(r, day)
+                FROM (SELECT {self.subject} AS s, {self._days} AS day, rowid AS r
+                      FROM cells WHERE {self.measured})
+                GROUP BY s HAVING span > {_LIFE_DAYS} ORDER BY span DESC, 2 LIMIT 1"""
+        ):
+            raise ValueError(
+                f"{table.place(last, column)}: this is {span / DAYS_PER_YEAR:,.0f} years after "
+                f"the same subject's {table.row_name(first)}, which is longer than a life: {remedy}"
             )
 
     def _ordering_columns(self) -> list[str]:

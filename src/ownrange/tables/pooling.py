@@ -103,19 +103,19 @@ def _splits(
     label = table.text_sql(column)
     return table.space.rows(
         f"""
-        WITH labelled AS NOT MATERIALIZED (
-            SELECT hash({subject}) AS person, {time} AS time, {label} AS label,
-                   [{", ".join(values)}] AS markers, [{", ".join(values.values())}] AS numbers
-            FROM cells WHERE {rows} AND lower({label}) NOT IN ({literals(_STATES)})),
-        chosen AS (
-            SELECT unnest(min(person, {_PEOPLE_PER_LABEL}))
-            FROM (SELECT DISTINCT person, label FROM labelled) GROUP BY label),
+        WITH chosen AS (
+            SELECT unnest(arg_min({subject}, hash(rowid), {_PEOPLE_PER_LABEL})) FROM cells
+            WHERE {rows} GROUP BY {label}, {next(iter(values))}),
+        readings AS (
+            SELECT {subject} AS person, {time} AS time, {label} AS label,
+                   unnest([{", ".join(values)}]) AS marker,
+                   unnest([{", ".join(values.values())}]) AS value
+            FROM cells WHERE {rows} AND {subject} IN (FROM chosen)),
         groups AS (
             SELECT marker, person, label, count(*) AS n, list(time) AS times,
                    min(ln(value)) AS low, median(ln(value)) AS middle, max(ln(value)) AS high
-            FROM (SELECT person, time, label, unnest(markers) AS marker, unnest(numbers) AS value
-                  FROM labelled WHERE person IN (FROM chosen))
-            WHERE value > 0 AND isfinite(value) GROUP BY ALL),
+            FROM readings WHERE value > 0 AND isfinite(value)
+            GROUP BY ALL HAVING lower(label) NOT IN ({literals(_STATES)})),
         usual AS (
             FROM groups
             QUALIFY row_number() OVER (PARTITION BY marker, person ORDER BY n DESC, label) = 1),

@@ -237,6 +237,8 @@ class ReadingsFile:
             chosen["marker"] = self.marker_sql
         for number, column in enumerate(self._numbers):
             chosen |= {f"{number}.{name}": sql for name, sql in self._own_fields(column).items()}
+        if any(name.endswith(".decimals") for name in chosen):
+            chosen["person"] = f"hash({self.subject_sql})"  # quicker to sort by than text
         selected = ", ".join(f'{sql} AS "{name}"' for name, sql in chosen.items())
         return f"SELECT {selected} FROM cells WHERE {self.rows_sql}"
 

@@ -96,7 +96,9 @@ def assemble(
     resolution = found.get("resolution", step)
     if "decimals" in found:
         exact = ~unmeasured if censored is None else ~unmeasured & (censored == 0)
-        shown = typed_steps(typed, found["decimals"], subjects, found.get("times"), exact, powers)
+        shown = typed_steps(
+            typed, found["decimals"], found["person"], found.get("times"), exact, powers
+        )
         resolution = (
             shown if resolution is None else np.where(np.isnan(resolution), shown, resolution)
         )

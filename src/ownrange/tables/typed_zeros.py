@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from ownrange.arguments import labels
-
 # Three values in a row that end in 0 happen once in a thousand times if that digit is measured.
 # After so many, the laboratory more likely rounds, and a spreadsheet's format pads its cells.
 RECENT_READINGS = 3
@@ -28,10 +26,10 @@ def typed_steps(
     """The step of each value whose typed zeros can be believed, and NaN for the others.
 
     A zero is believed as far as the subject's latest earlier readings use that decimal place.
-    `powers` of ten take each row's own unit, in which the step is given, to a common one.
+    `subjects` are numbers. `powers` of ten take each row's own unit, that of its step, to a common one.
     """
     rows = np.flatnonzero(exact)
-    subject = labels(subjects[rows], "subjects")[1]
+    subject = subjects[rows]
     order = np.lexsort((subject,) if times is None else (values[rows], times[rows], subject))
     rows, subject = rows[order], subject[order]
     shift = np.zeros(len(rows), int) if powers is None else powers[rows]
