@@ -26,7 +26,7 @@ def typed_steps(
     """The step of each value whose typed zeros can be believed, and NaN for the others.
 
     A zero is believed as far as the subject's latest earlier readings use that decimal place.
-    `subjects` are numbers. `powers` of ten take each row's own unit, that of its step, to a common one.
+    `subjects` are numbers. A step is in its row's own unit, which `powers` of ten convert.
     """
     rows = np.flatnonzero(exact)
     subject = subjects[rows]

@@ -53,8 +53,15 @@ def plain(cell: str) -> str:
     """SQL for a cell as it is understood: what looks the same to a reader is the same text."""
     visible = f"regexp_replace({cell}, '{_INVISIBLE}', '', 'g')"
     spaced = rf"regexp_replace({visible}, '\pZ+', ' ', 'g')"
-    text = f"nfc_normalize(translate({spaced}, {literal(_TYPESET)}, {literal(_TYPED)}))"
-    return f"(CASE WHEN {needs_plain(cell)} THEN {cleaned(text)} ELSE {cell} END)"
+    typed = f"translate({spaced}, {literal(_TYPESET)}, {literal(_TYPED)})"
+    bare = f"nullif(regexp_replace({typed}, '^{_EDGE}|{_EDGE}$', '', 'g'), '')"
+    # Words of any script need only their accents joined to their letters, which is much quicker.
+    word = r"[!-~\x{c0}-\x{34e}\x{370}-\x{5ff}\x{3041}-\x{d7a3}µ]+"
+    return (
+        f"(CASE WHEN NOT {needs_plain(cell)} THEN {cell} "
+        f"WHEN regexp_full_match({cell}, '{word}( {word})*') THEN nfc_normalize({cell}) "
+        f"ELSE nfc_normalize({bare}) END)"
+    )
 
 
 def needs_plain(cell: str) -> str:
