@@ -77,10 +77,13 @@ class FilePage:
             self._fetch_text(self._draft.records())
             title = REPORT_TITLE if title is None else title
             return self._draft.html(Heading(title, source, self._rename, self._plan.review.since))
-        self._fetch_text(person.records)
+        self._fetch_text(person.readings())
         title = DOSSIER_TITLE if title is None else title
         return dossier.html(
-            person, Heading(title, source, self._rename, self._plan.review.since), compare
+            person,
+            Heading(title, source, self._rename, self._plan.review.since),
+            compare,
+            self._draft.panel,
         )
 
     def summary(self) -> list[str]:
@@ -145,7 +148,7 @@ def _people(screened: Screened) -> People:
         name: Marker(screened.results[name], name, rows.unit, rows.index, groups=rows.groups)
         for name, rows in screened.readings.items()
     }
-    return People(markers, screened.reviewed)
+    return People(markers, screened.reviewed, screened.subjects, screened.panel)
 
 
 def _row_names(table: Table) -> Callable[[int], str]:

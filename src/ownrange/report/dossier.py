@@ -7,43 +7,43 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from ownrange.panels import PanelPrior
 from ownrange.report import passport, sheets, style
 from ownrange.report.people import Person
 from ownrange.report.provenance import Untested
 from ownrange.report.record import Record
 from ownrange.report.rendering import Heading, template
-from ownrange.report.track import Track
+from ownrange.report.sheets import Sheet
 
 
-def html(person: Person, heading: Heading, compare: Sequence[str]) -> str:
-    records = [heading.safe(record) for record in person.records]
-    others = [passport.compared(record, compare) for record in records]
-    figures, legend = passport.stacked([Track.of(record) for record in records], others)
+def html(person: Person, heading: Heading, compare: Sequence[str], panel: PanelPrior | None) -> str:
+    parts, records = heading.sheets(person), person.readings()
+    others = [
+        passport.compared(each, compare) if isinstance(each, Record) else {}
+        for each in person.records
+    ]
+    figures, legend = passport.stacked([part.track for part in parts], others, heading.since)
     heading = replace(heading, source=replace(heading.source, notes=()))
     untested = [Untested(record.protocol.label, record.columns) for record in records]
     return template("dossier.html").render(
-        heading.facts([record.protocol for record in records], untested),
+        heading.facts([record.protocol for record in records], untested, panel),
         name=heading.name(person.subject),
         person=person,
-        found=heading.findings(person.found),
+        found=heading.findings(person),
         evidence=sheets.evidence(person.min_p, person.overall_p),
         compared=compare,
-        parts=[
-            _part(record, figure, heading) for record, figure in zip(records, figures, strict=True)
-        ],
+        parts=[_part(part, figure) for part, figure in zip(parts, figures, strict=True)],
         legend=_inline(legend),
     )
 
 
-def _part(record: Record, figure: Figure, heading: Heading) -> dict[str, object]:
-    table, found = sheets.columns(record, heading.source.row_name), record.columns
-    return {
-        "label": record.protocol.label,
-        "about": sheets.about(record),
+def _part(sheet: Sheet, figure: Figure) -> dict[str, object]:
+    verdicts = [key for key in ("flagged", "masked") if key in sheet.track.marks]
+    return sheet.layout() | {
+        "about": sheet.about,
         "chart": _inline(figure),
-        **sheets.layout(table),
-        "rows": sheets.rows(table),
-        "kinds": np.select([found["flagged"], found["masked"]], ["flagged", "masked"], "").tolist(),
+        "rows": sheet.rows(),
+        "kinds": np.select([sheet.track.marks[key] for key in verdicts], verdicts, "").tolist(),
     }
 
 

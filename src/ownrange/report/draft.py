@@ -8,12 +8,14 @@ import numpy as np
 from markupsafe import Markup
 
 from ownrange import arguments
+from ownrange.panels import PanelPrior, PanelTally
 from ownrange.report import findings, sheets
 from ownrange.report.overview import COUNT_COLUMNS, GROUP_COLUMNS, Chance, Overview
 from ownrange.report.people import People, Person
 from ownrange.report.record import Record
 from ownrange.report.rendering import Heading, as_json, asset, template
-from ownrange.report.track import MARKS, TREND, Span, Track, View, spans
+from ownrange.report.sheets import Sheet
+from ownrange.report.track import MARKS, SINCE, TREND, Span, Track, View, spans
 from ownrange.report.worklist import Worklist
 
 LARGEST_PAGE = 9_500_000  # bytes, so that a report can be sent by mail and opens at once
@@ -31,6 +33,8 @@ class Draft:
         most = MOST_LISTED if top is None else arguments.count(top, "top")
         self.worklist = Worklist(most, LARGEST_PAGE // _ROW_BYTES)
         self.overviews: dict[str, Overview] = {}
+        self.panel: PanelPrior | None = None
+        self._together: PanelTally | None = None
 
     def add(self, part: People) -> None:
         for name, marker in part.markers.items():
@@ -39,16 +43,22 @@ class Draft:
                 self.overviews[marker.label].add(marker, new)
             else:
                 self.overviews[marker.label] = Overview(marker, new)
+        if part.together:
+            result = part.together.result
+            tally, self.panel = result.tally(part.reviewed.new), result.panel
+            self._together = self._together + tally if self._together else tally
         self.worklist.add(part)
 
     def records(self) -> list[Record]:
         """Those that may be charted."""
-        return [record for person in self.worklist.people for record in person.records]
+        return [record for person in self.worklist.people for record in person.readings()]
 
     def html(self, heading: Heading) -> str:
         worklist, overviews = self.worklist, list(self.overviews.values())
         script = "\n".join(map(asset, _SCRIPTS))
-        facts = heading.facts([o.protocol for o in overviews], [o.untested for o in overviews]) | {
+        protocols, untested = [o.protocol for o in overviews], [o.untested for o in overviews]
+        facts = heading.facts(protocols, untested, self.panel) | {
+            "together": self._together.summary().splitlines() if self._together else [],
             "script": Markup(script),
             "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             "total": Chance.of([overview.tally for overview in overviews]),
@@ -61,7 +71,7 @@ class Draft:
             "groups": [row for overview in overviews for row in overview.groups()],
             "shifted": sum(overview.shifted() for overview in overviews),
         }
-        data = _Data(self.records(), heading, worklist.q_values())
+        data = _Data(heading, worklist.q_values())
 
         def render(entries: list[Markup], charted: int) -> str:
             return template("report.html").render(
@@ -80,17 +90,19 @@ class Draft:
 class _Data:
     """The JSON of a page. Tables' cells are text, and all that the script computes with is not."""
 
-    def __init__(self, records: Sequence[Record], heading: Heading, q: np.ndarray) -> None:
+    def __init__(self, heading: Heading, q: np.ndarray) -> None:
         self._heading, self._q = heading, q
-        examples = {record.protocol.label: record for record in records}
-        self._kinds = {label: number for number, label in enumerate(examples)}
-        self._sheets = [_kind_of_sheet(record, heading.since) for record in examples.values()]
+        # What the sheets of one marker share is sent once.
+        self._kinds: dict[tuple[str, int], int] = {}
+        self._sheets: list[dict[str, object]] = []
+        self._shared_bytes = 0
 
     def settings(self, omitted: int) -> dict[str, object]:
         return {
             "sheets": self._sheets,
             "marks": [{"key": key, "name": name} for key, name in MARKS.items()],
             "trend": TREND,
+            "since": SINCE,
             "evidence": _EVIDENCE,
             "omitted": omitted,
         }
@@ -109,7 +121,7 @@ class _Data:
         for rank, person in enumerate(people):
             entry = self._entry(person, charted=True)
             used += len(entry) - (len(entries[rank]) if rank < len(entries) else -2)
-            if not person.records or (charted and used > room):
+            if not person.records or (charted and used + self._shared_bytes > room):
                 break
             entries[rank : rank + 1] = [entry]
             charted += 1
@@ -117,9 +129,8 @@ class _Data:
 
     def _entry(self, person: Person, *, charted: bool) -> Markup:
         p = (person.min_p, person.overall_p, self._q[person.position])
-        records = [self._heading.safe(record) for record in person.records if charted]
-        tracks = [Track.of(record) for record in records]
-        span = spans(tracks)
+        parts = self._heading.sheets(person) if charted else []
+        span = spans([part.track for part in parts])
         entry = {
             "name": self._heading.name(person.subject),
             "why": findings.why(person.found),
@@ -129,30 +140,33 @@ class _Data:
             },
             "p": _numbers(np.array(p), 4),
             "evidence": sheets.evidence(*p),
-            "findings": self._heading.findings(person.found),
-            "sheets": [
-                {
-                    "kind": self._kinds[record.protocol.label],
-                    "about": sheets.about(record) + " · log scale" * (view := track.view()).log,
-                    "rows": sheets.rows(sheets.columns(record, self._heading.source.row_name)),
-                    "track": _track(track, span[track.clock], view),
-                }
-                for record, track in zip(records, tracks, strict=True)
-            ],
+            "findings": self._heading.findings(person),
+            "sheets": [self._sheet(part, span[part.track.clock]) for part in parts],
         }
         return as_json(entry)
 
+    def _sheet(self, sheet: Sheet, span: Span) -> dict[str, object]:
+        track, view = sheet.track, sheet.track.view()
+        key = track.label, len(sheet.columns)
+        if key not in self._kinds:
+            self._kinds[key] = len(self._sheets)
+            self._sheets.append(sheet.layout() | _axes(track, self._heading.since))
+            self._shared_bytes += len(as_json(self._sheets[-1])) + 1
+        return {
+            "kind": self._kinds[key],
+            "about": " · ".join(filter(None, [sheet.about, "log scale" * view.log])),
+            "rows": sheet.rows(),
+            "track": _track(track, span, view),
+        }
 
-def _kind_of_sheet(record: Record, since: float | None) -> dict[str, object]:
-    protocol = record.protocol
+
+def _axes(track: Track, since: float | None) -> dict[str, object]:
     return {
-        "label": protocol.label,
-        "time": protocol.clock.label,
-        "dated": protocol.clock.dated,
-        "timed": bool(protocol.clock.unit),
-        "limits": protocol.limits_name,
-        "since": protocol.clock.position(since),
-        **sheets.layout(sheets.columns(record)),
+        "time": track.clock.label,
+        "dated": track.clock.dated,
+        "timed": bool(track.clock.unit),
+        "limits": track.limits_name,
+        "since": track.clock.position(since),
     }
 
 

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ownrange.report import sheets, wording
 from ownrange.report.record import Record
+from ownrange.report.together import Combined
 from ownrange.review import Findings
 from ownrange.review.decisions import EXCLUDE
 
@@ -12,7 +15,7 @@ from ownrange.review.decisions import EXCLUDE
 class Found(NamedTuple):
     """One finding, as a subject's page opens with it."""
 
-    name: str  # of the marker
+    name: str  # of the marker or pattern
     brief: str  # such as "T/E high, 2024-03-01"
     value: str
     detail: str
@@ -43,7 +46,7 @@ def of_marker(table: Findings, i: int, record: Record) -> Found:
     name, values = protocol.name or "Value", sheets.value_cells(record)
     when = protocol.clock.period(record.x[first], record.x[last])
     brief = f"{name} {table.direction[i]}".rstrip() + f", {when}"
-    evidence = f"p {sheets.p_value(p, protocol.alpha)}" if p == p else "not tested"
+    evidence = _evidence(p, protocol.alpha)
     if first < last:
         value = f"{values[first]} to {values[last]}"
         detail = f"a trend over {record.tested[first : last + 1].sum()} readings; {evidence}."
@@ -57,8 +60,38 @@ def of_marker(table: Findings, i: int, record: Record) -> Found:
     return Found(name, brief, value, detail, p, table.decision[i], table.note[i])
 
 
+def of_samples(table: Findings, i: int, samples: Combined) -> Found:
+    """Row `i` of the table, which is about a pattern or the joint test."""
+    rows, p = samples.row.tolist(), float(table.p_value[i])
+    first, last = rows.index(table.onset_row[i]), rows.index(table.row[i])
+    when = samples.clock.period(samples.x[first], samples.x[last])
+    if samples.trend_p is None:
+        what = "Sample like another person's" if samples.other_person[last] else "Sample unusual"
+        how = "over all its markers together"
+    elif first < last:
+        what = f"Trend along {samples.name}"
+        how = f"over {np.count_nonzero(~np.isnan(samples.p[first : last + 1]))} samples"
+    else:
+        what, how = samples.label, "in one sample"
+    value = "" if samples.trend_p is None else f"score {samples.score[last]:+.1f}"
+    detail = f"{how}; {_evidence(p, samples.alpha)}."
+    return Found(
+        samples.name,
+        f"{what}, {when}",
+        value * (first == last),
+        detail,
+        p,
+        table.decision[i],
+        table.note[i],
+    )
+
+
+def _evidence(p: float, alpha: float) -> str:
+    return f"p {sheets.p_value(p, alpha)}" if p == p else "not tested"
+
+
 def why(found: Sequence[Found]) -> str:
-    """For the worklist, a line for each marker: its strongest open finding, or else closed one."""
+    """For the worklist, a line for each marker or pattern: its strongest open finding, or else closed one."""
     still_open = [each for each in found if not each.decision]
     by_name: dict[str, list[Found]] = {}
     for each in still_open or found:

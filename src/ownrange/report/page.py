@@ -8,10 +8,12 @@ from datetime import date
 import numpy as np
 
 from ownrange.cohort.times import as_times, days
+from ownrange.panels import PanelScreening
+from ownrange.panels.result import pool
 from ownrange.report import dossier
 from ownrange.report.draft import Draft
 from ownrange.report.passport import checked_methods
-from ownrange.report.people import People
+from ownrange.report.people import People, by_text
 from ownrange.report.provenance import Source
 from ownrange.report.record import Clock, Marker
 from ownrange.report.rendering import Heading, Rename
@@ -21,7 +23,8 @@ from ownrange.screening.result import Screening
 REPORT_TITLE, DOSSIER_TITLE = "Screening report", "Dossier"
 
 Moment = str | float | date | np.datetime64
-Results = Screening | Marker | Sequence[Screening | Marker] | Mapping[str, Screening]
+Screenings = Screening | Marker | Sequence[Screening | Marker] | Mapping[str, Screening]
+Results = Screenings | PanelScreening
 
 
 def html_report(
@@ -36,7 +39,7 @@ def html_report(
     """A cohort's flags against chance, a worklist, and each listed subject's charts and readings.
 
     Args:
-        results: From `screen`: one, a list, or a mapping from the markers' names.
+        results: From `screen`: that of a marker or a panel, a list, or a mapping by marker.
         title: The page's heading.
         source: What the provenance says about the input.
         pseudonyms: Gives the name to print for a subject's label, as `Pseudonyms()` does.
@@ -93,15 +96,27 @@ def html_dossier(
     if not labels:
         raise ValueError(f"there is no subject {subject!r}: by_subject() lists them")
     heading = Heading(title, source or Source(), pseudonyms, start)
-    return dossier.html(people.find(labels[0]), heading, methods)
+    panel = results.panel if isinstance(results, PanelScreening) else None
+    return dossier.html(people.find(labels[0]), heading, methods, panel)
 
 
 def _reviewed(results: Results, since: Moment | None) -> tuple[People, float | None]:
     """The subjects, and the start of the period in days."""
-    markers = {marker.name: marker for marker in _markers(results)}
+    panel = results if isinstance(results, PanelScreening) else None
+    if isinstance(results, PanelScreening):
+        markers = {name: Marker(result, name) for name, result in results.screenings.items()}
+    else:
+        markers = {marker.name: marker for marker in _markers(results)}
     start = None if since is None else _start(since, {m.protocol.clock for m in markers.values()})
-    reviewed = Review(start).of({name: marker.result for name, marker in markers.items()})
-    return People(markers, reviewed), start
+    screenings = {name: marker.result for name, marker in markers.items()}
+    reviewed = Review(start).of(screenings, panel)
+    if panel:
+        return People(markers, reviewed, panel.by_subject(reviewed.counted), panel), start
+    tables = {
+        name: by_text(result.by_subject(reviewed.counted[name], next_limits=False))
+        for name, result in screenings.items()
+    }
+    return People(markers, reviewed, pool(tables)), start
 
 
 def _start(since: Moment, clocks: set[Clock]) -> float:
@@ -116,7 +131,7 @@ def _start(since: Moment, clocks: set[Clock]) -> float:
     )
 
 
-def _markers(results: Results) -> list[Marker]:
+def _markers(results: Screenings) -> list[Marker]:
     if isinstance(results, Mapping):
         markers = [Marker(result, str(name)) for name, result in results.items()]
     else:

@@ -16,7 +16,7 @@ from ownrange.models.methods import METHODS
 from ownrange.report import style, wording
 from ownrange.report.record import Marker, Record
 from ownrange.report.style import Entries
-from ownrange.report.track import MARKS, TREND, Span, Track, View, spans
+from ownrange.report.track import MARKS, SINCE, TREND, Span, Track, View, spans
 from ownrange.screening.result import Screening
 
 SIZE = (9.6, 4.0)
@@ -99,7 +99,7 @@ def compared(record: Record, methods: Sequence[str]) -> dict[str, np.ndarray]:
 
 
 def stacked(
-    tracks: Sequence[Track], others: Sequence[Mapping[str, np.ndarray]]
+    tracks: Sequence[Track], others: Sequence[Mapping[str, np.ndarray]], since: float | None
 ) -> tuple[list[Figure], Figure]:
     """A figure for each track, to be set one under the other, and one for their legend.
 
@@ -120,6 +120,9 @@ def stacked(
         figures.append(Figure(figsize=(_PAGE_WIDTH, height)))
         ax = figures[-1].add_axes(box)
         handles |= {name: handle for handle, name in _draw(track, limits, span[track.clock], ax)}
+        start = track.clock.position(since)
+        if start is not None and span[track.clock].start < start < span[track.clock].stop:
+            handles[SINCE] = ax.axvline(start, color=style.INK, linestyle="-.", linewidth=0.8)
         style.label(ax, "", track.clock.label, "log scale" * (ax.get_yscale() == "log"))
         ax.tick_params(labelsize="small")
         ax.xaxis.label.set_fontsize("small")

@@ -9,10 +9,12 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
+from ownrange.panels import PanelPrior
 from ownrange.report import provenance, wording
-from ownrange.report.findings import Found
+from ownrange.report.people import Person
 from ownrange.report.provenance import Source, Untested
 from ownrange.report.record import Protocol, Record
+from ownrange.report.sheets import Sheet, sheet
 
 Rename = Callable[[str], str] | None
 
@@ -29,15 +31,19 @@ class Heading:
     def name(self, subject: str) -> str:
         return wording.shown((self.pseudonyms or str)(subject))
 
-    def safe(self, record: Record) -> Record:
+    def sheets(self, person: Person) -> list[Sheet]:
         """Free text can hold a name, so it does not go with a pseudonym."""
-        return replace(record, typed={}) if self.pseudonyms else record
+        records = [
+            replace(each, typed={}) if self.pseudonyms and isinstance(each, Record) else each
+            for each in person.records
+        ]
+        return [sheet(record, self.source.row_name) for record in records]
 
-    def findings(self, found: Sequence[Found]) -> list[tuple[str, str, str, str]]:
-        return [each.shown(note=not self.pseudonyms) for each in found]
+    def findings(self, person: Person) -> list[tuple[str, str, str, str]]:
+        return [each.shown(note=not self.pseudonyms) for each in person.found]
 
     def facts(
-        self, protocols: Sequence[Protocol], untested: Sequence[Untested]
+        self, protocols: Sequence[Protocol], untested: Sequence[Untested], panel: PanelPrior | None
     ) -> dict[str, object]:
         source = replace(self.source, name="withheld", notes=()) if self.pseudonyms else self.source
         clock = protocols[0].clock
@@ -52,6 +58,7 @@ class Heading:
             "unflagged": any(protocol.baseline != "all" for protocol in protocols),
             "facts": provenance.facts(source),
             "source": source,
+            "panel": panel.to_toml() if panel else "",
             "models": [provenance.model(protocol) for protocol in protocols],
             "untested": provenance.untested(untested, source),
         }

@@ -1,4 +1,4 @@
-"""A subject's readings as the cells of a table."""
+"""A subject's marker or pattern as a page shows it: a chart, and the cells of a table."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,6 +7,8 @@ import numpy as np
 
 from ownrange.report import wording
 from ownrange.report.record import Record
+from ownrange.report.together import Combined
+from ownrange.report.track import Track
 from ownrange.screening.verdicts import SMALLEST_P
 
 # Characters. A value's cell needs room for a remark, and a chosen column's for a comment.
@@ -20,7 +22,55 @@ class Column(NamedTuple):
     cells: list[str]
 
 
-def columns(record: Record, row_name: Callable[[int], str] = str) -> list[Column]:
+class Sheet(NamedTuple):
+    about: str  # what stands beside the name above the chart
+    track: Track
+    columns: list[Column]
+
+    def layout(self) -> dict[str, object]:
+        """The columns' names and kinds, and the table's classes."""
+        return {
+            "label": self.track.label,
+            "columns": [{"name": column.name, "kind": column.kind} for column in self.columns],
+            "look": "readings wide" if len(self.columns) > _MOST_COLUMNS else "readings",
+        }
+
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+def sheet(record: Record | Combined, row_name: Callable[[int], str]) -> Sheet:
+    if isinstance(record, Combined):
+        return Sheet(record.about, Track.of_samples(record), _sample_columns(record))
+    notes = [f"prior for {record.stratum}"] if record.stratum else []
+    notes += [f"{name}: {wording.limits(*pair)}" for name, *pair in record.next_limits]
+    return Sheet(" · ".join(notes), Track.of(record), _columns(record, row_name))
+
+
+def _sample_columns(samples: Combined) -> list[Column]:
+    def p_values(name: str, column: np.ndarray) -> Column:
+        return Column(name, "number", [p_value(p, samples.alpha) for p in column.tolist()])
+
+    remarks = {
+        "flagged": samples.p < samples.alpha,
+        "trend": samples.trending,
+        "like another person's sample": samples.other_person,
+        "too few markers": np.isnan(samples.p),
+    }
+    results = [
+        ", ".join(word for word, has in remarks.items() if has[i]).capitalize()
+        for i in range(len(samples.p))
+    ]
+    return [
+        Column(samples.clock.label, "time", samples.clock.texts(samples.x)),
+        Column("Score", "value", ["" if z != z else f"{z:+.2f}" for z in samples.score.tolist()]),
+        p_values("p-value", samples.p),
+        *([] if samples.trend_p is None else [p_values("Trend p", samples.trend_p)]),
+        Column("Result", "result", results),
+    ]
+
+
+def _columns(record: Record, row_name: Callable[[int], str]) -> list[Column]:
     """The same columns for every subject of one marker."""
     protocol, found = record.protocol, record.columns
     values = [wording.measured(value) for value in record.readings.value.tolist()]
@@ -56,25 +106,6 @@ def columns(record: Record, row_name: Callable[[int], str] = str) -> list[Column
             for name, cells in record.details.items()
         ),
     ]
-
-
-def layout(table: list[Column]) -> dict[str, object]:
-    """The columns' names and kinds, and the table's classes."""
-    return {
-        "columns": [{"name": column.name, "kind": column.kind} for column in table],
-        "look": "readings wide" if len(table) > _MOST_COLUMNS else "readings",
-    }
-
-
-def rows(table: list[Column]) -> list[tuple[str, ...]]:
-    return list(zip(*(column.cells for column in table), strict=True))
-
-
-def about(record: Record) -> str:
-    """What stands beside the marker's name above its chart."""
-    notes = [f"prior for {record.stratum}"] if record.stratum else []
-    notes += [f"{name}: {wording.limits(*pair)}" for name, *pair in record.next_limits]
-    return " · ".join(notes)
 
 
 def p_value(p: float, alpha: float = np.nan) -> str:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from ownrange.report.record import Clock, Record
+from ownrange.report.together import Combined
 
 LOG_FROM = 30  # ratio of the largest reading to the smallest, beyond which a linear axis hides most
 _NEXT_SHARE = 0.09  # of the time axis, added at the right for the next limits
@@ -24,6 +26,7 @@ MARKS = {
     "untested": "Not tested",
 }
 TREND = "Trend: a lasting move"
+SINCE = "Start of the period under review"
 
 
 class View(NamedTuple):
@@ -82,6 +85,23 @@ class Track:
             stretches(record.trending, columns["trend_onset"]),
             record.next_limits,
             record.prior.positive,
+        )
+
+    @classmethod
+    def of_samples(cls, samples: Combined) -> "Track":
+        """Normal scores, whose limit is the same for every sample."""
+        tested, size = ~np.isnan(samples.p), len(samples.p)
+        return cls(
+            samples.label,
+            samples.clock,
+            f"Upper limit, α = {samples.alpha:g}",
+            samples.x,
+            np.where(tested, samples.score, np.nan),
+            np.repeat([[-np.inf], [-ndtri(samples.alpha)]], size, axis=1),
+            {"reading": tested, "flagged": samples.p < samples.alpha},
+            stretches(samples.trending, samples.trend_onset),
+            [],
+            positive=False,
         )
 
     @property

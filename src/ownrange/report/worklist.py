@@ -36,7 +36,7 @@ class Worklist:
             if not charted:
                 person.records = []
             self.people.append(person)
-        self._overall_p.append(part.overall_p)
+        self._overall_p.append(part.table.overall_p)
         self._open.append(part.open)
         self.everyone += len(part.subjects)
         self.subjects += int(np.count_nonzero(part.recent))

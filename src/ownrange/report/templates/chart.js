@@ -153,7 +153,7 @@ function chart(sheet, width, height, legend, guides) {
   lines.push(...guides.map((x) => rule("guide", x)));
   if (kind.since !== null && frame.start < kind.since && kind.since < frame.stop) {
     lines.push(rule("since", kind.since));
-    legend.set("Start of the period under review", [{ class: "since", d: "M0-10V10" }]);
+    legend.set(settings.since, [{ class: "since", d: "M0-10V10" }]);
   }
   for (const [first, last] of track.stretches) {
     lines.push(svg("polyline", { class: "trend", points: through(tested.filter(({ i }) => first <= i && i <= last)) }));

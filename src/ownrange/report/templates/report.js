@@ -9,7 +9,7 @@ let opened = null;
 function tableOf(sheet) {
   const { label, columns, look } = settings.sheets[sheet.kind];
   const rows = sheet.rows.map((row, i) => {
-    const verdict = ["flagged", "masked"].find((key) => hasMark(sheet.track?.marks[i], key));
+    const verdict = ["flagged", "masked"].find((key) => hasMark(sheet.track.marks[i], key));
     return html("tr", { class: verdict ?? "" }, row.map((text, j) => cell(columns[j], text)));
   });
   return html("section", { class: "sheet" }, [
@@ -24,7 +24,7 @@ function findingOf([state, what, detail, decision]) {
 }
 
 function drawCharts(width = byId("charts").clientWidth) {
-  const sheets = opened?.sheets.filter((sheet) => sheet.track) ?? [];
+  const sheets = opened?.sheets ?? [];
   byId("charts").replaceChildren(...(sheets.length ? charts(sheets, width) : []));
 }
 
