@@ -1,6 +1,7 @@
 import hashlib
 import re
 from dataclasses import replace
+from html import unescape
 
 import numpy as np
 import pytest
@@ -182,3 +183,40 @@ def test_bad_arguments(result):
         report.html_report([1.0, 2.0])
     with pytest.raises(ValueError, match="at least one"):
         report.html_report({})
+
+
+@pytest.fixture(scope="module")
+def panel_result():
+    """A drifts along the pattern within each marker's limits, and B has a stranger's sample."""
+    priors = {name: replace(NORMAL, marker=name) for name in "XYZ"}
+    panel = own.PanelPrior(priors, np.eye(3)).with_pattern("dose", {"X": 1, "Y": 1, "Z": -1})
+    values = np.tile([15.0, 15.1, 14.9, 15.0, 15.1, 14.9, 15.0, 15.0, 15.1, 14.9], (3, 2, 1))
+    values[:, 0, 7:] += 0.85 * np.array([[1], [1], [-1]])
+    values[:, 1, 5] += [1.7, -1.7, 1.7]
+    values[1:, 1, 2] = np.nan
+    columns = dict(zip("XYZ", values[..., ::-1], strict=True))
+    return own.screen(columns, ["A", "B"], np.arange(10)[::-1], prior=panel, resolution=0)
+
+
+def test_a_panels_patterns_and_joint_test_are_listed_and_charted(panel_result):
+    html = report.html_report(panel_result)
+    listed, table = {entry["name"]: entry for entry in entries(html)}, panel_result.by_subject()
+    assert [listed[name]["p"][1] for name in "AB"] == pytest.approx(table.overall_p, rel=1e-3)
+    assert listed["A"]["why"] == "Trend along pattern dose, days 7 to 9"
+    assert listed["B"]["why"] == "Sample like another person's, day 5"
+    pattern, joint = (listed[name]["sheets"][0] for name in "AB")
+    score = panel_result.pattern_score["dose"][0, ::-1]
+    assert pattern["track"]["value"] == pytest.approx(score, rel=1e-3)
+    assert pattern["track"]["stretches"] == [[7, 9]]
+    assert float(joint["rows"][5][2]) == pytest.approx(panel_result.joint_p[1, 4], rel=0.05)
+    assert joint["rows"][2][1:] == ["", "", "Too few markers"]
+    assert "Trends along dose: " in text(html)
+
+
+def test_a_panels_dossier_has_its_patterns_and_its_whole_file(panel_result, tmp_path):
+    dossier = report.html_dossier(panel_result, "A", compare="z-score")
+    assert "Trend along pattern dose, days 7 to 9, over 3 samples" in text(dossier)
+    assert dossier.count("<figcaption>") == 5
+    saved = unescape("".join(re.findall(r"<pre>(.*?)</pre>", dossier, re.DOTALL)))
+    (tmp_path / "panel.toml").write_text(saved)
+    assert own.load_prior(tmp_path / "panel.toml") == panel_result.panel

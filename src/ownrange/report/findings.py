@@ -91,7 +91,7 @@ def _evidence(p: float, alpha: float) -> str:
 
 
 def why(found: Sequence[Found]) -> str:
-    """For the worklist, a line for each marker or pattern: its strongest open finding, or else closed one."""
+    """For the worklist, each marker or pattern with its strongest finding, open if any is."""
     still_open = [each for each in found if not each.decision]
     by_name: dict[str, list[Found]] = {}
     for each in still_open or found:
