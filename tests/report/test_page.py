@@ -203,8 +203,8 @@ def test_a_panels_patterns_and_joint_test_are_listed_and_charted(panel_result):
     listed, table = {entry["name"]: entry for entry in entries(html)}, panel_result.by_subject()
     assert [listed[name]["p"][1] for name in "AB"] == pytest.approx(table.overall_p, rel=1e-3)
     assert listed["A"]["why"] == "Trend along pattern dose, days 7 to 9"
-    assert listed["B"]["why"] == "Sample like another person's, day 5"
-    pattern, joint = (listed[name]["sheets"][0] for name in "AB")
+    assert listed["B"]["why"] == "Sample like another person's, day 5\nY low, day 5"
+    pattern, joint = listed["A"]["sheets"][0], listed["B"]["sheets"][1]
     score = panel_result.pattern_score["dose"][0, ::-1]
     assert pattern["track"]["value"] == pytest.approx(score, rel=1e-3)
     assert pattern["track"]["stretches"] == [[7, 9]]

@@ -111,6 +111,7 @@ class FilePage:
         table = self._file.table
         value_columns = {wording.shown(m.name): m.column for m in self._file.markers}
         columns = list(dict.fromkeys([*value_columns.values(), *self._shown]))
+        derived = set(map(wording.shown, self._plan.source.derived))
         positions = np.unique(np.concatenate([record.columns["row"] for record in records]))
         cells = ", ".join(f"coalesce({table.text_sql(name)}, '')" for name in columns)
         with table.space.lend({"position": positions}) as wanted:
@@ -120,8 +121,9 @@ class FilePage:
             rows = record.columns["row"].tolist()
             places = np.searchsorted(positions, rows)
             typed = text[value_columns.get(record.protocol.name, columns[0])]
-            held = np.flatnonzero(record.columns["status"] != "missing")
-            record.typed = {rows[i]: typed[places[i]] for i in held if not record.tested[i]}
+            if record.protocol.name not in derived:  # which has no cell of its own
+                held = np.flatnonzero(~record.tested & (record.columns["status"] != "missing"))
+                record.typed = {rows[i]: typed[places[i]] for i in held}
             record.details = {name: [text[name][i] for i in places] for name in self._shown}
 
     def _left_out(self) -> dict[str, int]:

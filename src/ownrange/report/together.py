@@ -69,10 +69,10 @@ class Together:
                 )
             )
             onset = np.where(onset < 0, np.arange(len(row)), self._sorted[onset] - first)
-            words = wording.shown(f"pattern {name}"), wording.shown(f"normal score along {about}")
-            found[name] = Combined(
-                *words, *shared, score, p, trend_p, onset, np.zeros(len(p), bool)
-            )
+            title = wording.shown(f"pattern {name}")
+            about = wording.shown(f"normal score along {about}")
+            alone = np.zeros(len(p), bool)
+            found[name] = Combined(title, about, *shared, score, p, trend_p, onset, alone)
         p = np.where(self._markers[first:stop] > 1, result.joint_p.ravel()[row], np.nan)
         found[JOINT] = Combined(
             "joint test",
