@@ -6,9 +6,9 @@ from ownrange.report.passport import plot_passport
 from ownrange.report.priors import plot_prior
 from ownrange.report.provenance import Source, checksum
 from ownrange.report.pseudonyms import Pseudonyms
-from ownrange.report.rates import plot_calibration, plot_sweep
 from ownrange.report.record import Marker
 from ownrange.report.samples import plot_bootstrap, plot_histogram
+from ownrange.report.studies.rates import plot_calibration, plot_sweep
 
 __all__ = [
     "Marker",
