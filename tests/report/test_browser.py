@@ -150,6 +150,19 @@ def test_the_chart_puts_each_mark_where_the_table_says(visit, make):
     assert inside == [True] * 6 + [False, True, True]
 
 
+def test_a_trends_stretch_runs_through_its_readings(visit, save):
+    values = [15.0, 15.1, 14.9, 15.0, 15.1, 14.9, 15.0, 16.1, 16.3, 16.5, 16.7]
+    result = own.screen(values, prior=NORMAL, resolution=0)
+    page = visit(save(report.html_report(result)), link("0"))
+    assert page.text("#findings").startswith("Hb rise, readings 8 to 11: 16.1 to 16.7 g/dL")
+    within = page.each(
+        ".chart .mark.reading",
+        """document.querySelector(".chart .trend").isPointInStroke(
+            new DOMPoint().matrixTransform(node.transform.baseVal[0].matrix))""",
+    )
+    assert within == [False] * 7 + [True] * 4
+
+
 def test_the_charts_do_not_depend_on_the_tables_text(visit, make, save):
     page = visit(make("report.html"), link(SCRIPT))
     shapes = (".chart :is(path, polyline, polygon)", "node.cloneNode().outerHTML")
@@ -237,7 +250,7 @@ def test_one_key_steps_to_the_next_person(visit, cohort):
     assert page.text("h1") == f"Subject {names[-2]}"
 
 
-@pytest.mark.parametrize("width", [375, 640])  # a phone, and a laptop at 200%
+@pytest.mark.parametrize("width", [375, 640, 1010])  # a phone, a laptop at 200%, a tablet
 def test_a_narrow_window_is_readable(visit, six_report, six_dossier, width):
     for path, fragment in ((six_report, ""), (six_report, link("Zoë")), (six_dossier, "")):
         page = visit(path, fragment, width)

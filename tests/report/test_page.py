@@ -109,6 +109,12 @@ def test_a_trend_with_no_flag_is_listed_told_and_marked():
     assert "Trend: a lasting move" in text(dossier) and "Rising trend" in text(dossier)
 
 
+def test_someone_high_from_the_start_is_not_said_to_rise():
+    result = own.screen([17.9, 18.4, 18.5, 18.6], prior=NORMAL, alpha=0.01, resolution=0)
+    dossier = text(report.html_dossier(result, 0))
+    assert "Hb high throughout, readings 1 to" in dossier and "Rising" not in dossier
+
+
 def test_since_keeps_findings_and_chance_to_the_period():
     values = np.array([[15.0, 19.0, 15.1, 15.2], [15.0, 15.1, 14.9, 19.0], [15.0, 19.0, 0, 0]])
     values[2, 2:] = np.nan

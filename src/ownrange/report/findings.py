@@ -45,7 +45,10 @@ def of_marker(table: Findings, i: int, record: Record) -> Found:
     first, last = rows.index(table.onset_row[i]), rows.index(table.row[i])
     name, values = protocol.name or "Value", sheets.value_cells(record)
     when = protocol.clock.period(record.x[first], record.x[last])
-    brief = f"{name} {table.direction[i]}".rstrip() + f", {when}"
+    direction = table.direction[i]
+    if first < last and not record.tested[:first].any():  # there was nothing to move from
+        direction = f"{'high' if direction == 'rise' else 'low'} throughout"
+    brief = f"{name} {direction}".rstrip() + f", {when}"
     evidence = _evidence(p, protocol.alpha)
     if first < last:
         value = f"{values[first]} to {values[last]}"
@@ -97,6 +100,6 @@ def why(found: Sequence[Found]) -> str:
     for each in still_open or found:
         by_name.setdefault(each.name, []).append(each)
     return "\n".join(
-        "Closed: " * (not still_open) + first.brief + f" and {len(rest)} more" * bool(rest)
+        "Closed: " * (not still_open) + first.brief + f" (+{len(rest)} more)" * bool(rest)
         for first, *rest in by_name.values()
     )

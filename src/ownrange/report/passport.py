@@ -210,7 +210,7 @@ def _readings(ax: Axes, track: Track) -> Entries:
         entries.append((line, MARKS[key]))
     for first, last in track.stretches:
         chosen = first + np.flatnonzero(tested[first : last + 1])
-        look = {"color": style.TREND, "linewidth": 8, "solid_capstyle": "round", "zorder": 2.5}
+        look = {"color": style.TREND, "linewidth": 8, "solid_capstyle": "round", "zorder": 1}
         (line,) = ax.plot(x[chosen], y[chosen], label=TREND, **look)
     if track.stretches:
         entries.append((line, TREND))

@@ -137,8 +137,12 @@ def _results(record: Record) -> list[str]:
     verdict = np.select(
         [high, found["flagged"], found["masked"]], ["flagged high", "flagged low", "masked"], ""
     )
-    moves = np.array(["", "rising trend", "falling trend"])
-    trend = moves[found["trend_direction"] * record.trending]
+    way = found["trend_direction"] * record.trending
+    trend = np.where(
+        found["trend_onset"] > np.argmax(record.tested),
+        np.array(["", "rising trend", "falling trend"])[way],
+        np.array(["", "high throughout", "low throughout"])[way],
+    )
     results = []
     for *said, status, tested in zip(verdict, trend, found["status"], record.tested, strict=True):
         remarks = [*map(str, said), "" if status == "ok" else status]

@@ -3,7 +3,7 @@
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [58, 8, 8, 24]; // margins
 const [ALONE, STACKED] = [330, 170]; // heights
-const [TIME_LABEL, VALUE_LABEL] = [95, 28]; // the room that one tick needs
+const [TIME_LABEL, VALUE_LABEL] = [95, 22]; // the room that one tick needs
 const DAY = 864e5;
 
 const CIRCLE = "M-3.2 0a3.2 3.2 0 1 0 6.4 0a3.2 3.2 0 1 0-6.4 0";
@@ -156,7 +156,8 @@ function chart(sheet, width, height, legend, guides) {
     legend.set(settings.since, [{ class: "since", d: "M0-10V10" }]);
   }
   for (const [first, last] of track.stretches) {
-    lines.push(svg("polyline", { class: "trend", points: through(tested.filter(({ i }) => first <= i && i <= last)) }));
+    const stretch = tested.filter(({ i }) => first <= i && i <= last);
+    lines.splice(1, 0, svg("polyline", { class: "trend", points: through(stretch) })); // over the range, under its limits
     legend.set(settings.trend, [{ class: "trend", d: "M-9 3L9-3" }]);
   }
   lines.push(svg("polyline", { class: "series", points: through(tested) }));
