@@ -115,6 +115,14 @@ def test_someone_high_from_the_start_is_not_said_to_rise():
     assert "Hb high throughout, readings 1 to" in dossier and "Rising" not in dossier
 
 
+def test_a_censored_flag_is_told_with_its_sign_and_side():
+    values, censored = [[15.0, 15.2, 20.0], [15.0, 15.2, 10.0]], [[0, 0, 1], [0, 0, -1]]
+    result = own.screen(values, prior=NORMAL, censored=censored)
+    high, low = (text(report.html_dossier(result, subject)) for subject in (0, 1))
+    assert "Hb high, reading 3: &gt;20 g/dL, above the limit" in high
+    assert "Hb low, reading 3: &lt;10 g/dL, below the limit" in low
+
+
 def test_since_keeps_findings_and_chance_to_the_period():
     values = np.array([[15.0, 19.0, 15.1, 15.2], [15.0, 15.1, 14.9, 19.0], [15.0, 19.0, 0, 0]])
     values[2, 2:] = np.nan

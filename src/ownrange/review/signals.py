@@ -58,7 +58,10 @@ class Signal(NamedTuple):
 
 
 def of_marker(name: str, result: Screening) -> Iterator[Signal]:
-    p, score = result.p_value.ravel(), result.normal_score.ravel()
+    p, score = result.p_value.ravel(), result.normal_score.ravel().copy()
+    # A censored reading has no score, and can only be flagged the way it points.
+    readings = result.cohort.readings
+    score[readings.row[readings.censored != 0]] = readings.censored[readings.censored != 0]
     limits = result.lower.ravel(), result.upper.ravel()
     yield Signal(name, FLAG, p, score, ("", "high", "low"), None, limits)
     # A first reading has nothing to form a trend with.
