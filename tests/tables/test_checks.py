@@ -23,6 +23,12 @@ def two_groups(column, labels, factor, people=3, same_day=False):
     return table(f"subject,day,{column},value", *rows)
 
 
+def step(column, factor):
+    """One person's values change for good, on the day that the label does."""
+    rows = [("a", n, "AB"[n // 4], (5 + n % 3 / 10) * factor ** (n // 4)) for n in range(8)]
+    return table(f"subject,day,{column},value", *rows)
+
+
 SPECIMENS = table(
     "USUBJID,LBTESTCD,LBSPEC,LBORRES,LBDY",
     *(("s", "GLUC", "SERUM", 92, 1), ("s", "GLUC", "URINE", 15, 9), ("s", "GLUC", "Serum", 97, 20)),
@@ -35,7 +41,10 @@ SPECIMENS = table(
     [
         (SPECIMENS, "LBSPEC"),
         (two_groups("itemid", (50983, 50902), 0.73), "itemid"),
-        (two_groups("Herkunft", ("Nord", "Süd"), 10), "Herkunft"),
+        (two_groups("itemid", (50861, 50878), 1.0, same_day=True), "itemid"),
+        (two_groups("Herkunft", ("Nord", "Süd"), 1.6), "Herkunft"),
+        (step("lab", 10), "lab"),
+        (step("assay", 1.6), "assay"),
         (two_groups("code", ("NA+", "CL-"), 0.73, same_day=True), "code"),
         (two_groups("unit", ("g/dL", "mg/L"), 3), "unit"),
     ],
@@ -51,6 +60,7 @@ def test_pooled_tests_get_a_question(load, text, column):
     "text",
     [
         two_groups("lab", ("north", "south"), 1.12),
+        step("lab", 4),
         two_groups("replicate", ("A", "B"), 1.0, same_day=True),
         two_groups("specimen", ("serum", "plasma"), 1.05),
         two_groups("LBNRIND", ("within", "above"), 10),
