@@ -98,6 +98,9 @@ def test_missing_values():
     assert np.array_equal(ends(dropped), ends(bootstrap([1, 2, 4])))
 
 
+LAST_DIGITS = 1e-14  # XLA may round one formula differently in two kernels
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"statistic": "sd"}, {"statistic": "median", "exact": False}]
 )
@@ -108,7 +111,8 @@ def test_neither_other_groups_nor_row_order_matter(options):
     order = rng.permutation(len(groups))
     together = bootstrap(values[order], groups=groups[order], **options)
     for g in (0, 137, 299):
-        assert np.array_equal(ends(together)[:, g], ends(bootstrap(values[groups == g], **options)))
+        alone = bootstrap(values[groups == g], **options)
+        assert ends(together)[:, g] == pytest.approx(ends(alone), rel=LAST_DIGITS, abs=0)
 
 
 def test_the_block_size_does_not_matter(monkeypatch):
@@ -224,7 +228,7 @@ def test_bad_arguments(data, options, cause):
         ("quantile", {"q": [0.1, 0.75]}),
     ],
 )
-def test_groups_of_many_sizes_get_exactly_their_own_intervals(statistic, options):
+def test_groups_of_many_sizes_get_their_own_intervals(statistic, options):
     random = np.random.default_rng(3)
     groups = random.permutation(np.repeat(np.arange(31), np.arange(2, 33)))
     x = random.lognormal(size=len(groups)).round(2)
@@ -232,7 +236,8 @@ def test_groups_of_many_sizes_get_exactly_their_own_intervals(statistic, options
     for group in range(31):
         alone = bootstrap(x[groups == group], statistic, **options)
         for name in ("estimate", "low", "high", "standard_error", "acceleration", "n_needed"):
-            np.testing.assert_array_equal(getattr(together, name)[group], getattr(alone, name))
+            found, expected = getattr(together, name)[group], getattr(alone, name)
+            np.testing.assert_allclose(found, expected, rtol=LAST_DIGITS)
         assert np.all(together.status[group] == alone.status)
 
 

@@ -21,6 +21,7 @@ def test_agrees_with_the_t_tests_on_normal_data(alternative):
 
 
 def test_agrees_with_welchs_anova():
+    pytest.importorskip("scipy", minversion="1.16")
     ours, theirs = bootstrap_test(A, B[:40], C), stats.f_oneway(A, B[:40], C, equal_var=False)
     assert ours.statistic == pytest.approx(theirs.statistic)
     assert ours.p_value == pytest.approx(theirs.pvalue, abs=0.03)

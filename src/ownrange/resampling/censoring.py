@@ -12,7 +12,7 @@ import numpy as np
 from ownrange import arguments
 from ownrange.resampling import status
 from ownrange.resampling.intervals import Bounds
-from ownrange.resampling.samples import Samples
+from ownrange.resampling.samples import SampleSet
 
 # Distances from the limit, as multiples of the sample's largest value.
 NEAR, FAR = 1e-6, 1e6
@@ -22,12 +22,12 @@ NEAR, FAR = 1e-6, 1e6
 class QuantifiedRange:
     """Each sample's highest lower limit and lowest upper limit; infinite where it has none."""
 
-    samples: Samples
+    samples: SampleSet
     lower: np.ndarray
     upper: np.ndarray
 
     @classmethod
-    def of(cls, samples: Samples, loq: Any) -> "QuantifiedRange":
+    def of(cls, samples: SampleSet, loq: Any) -> "QuantifiedRange":
         lower, upper = np.full(samples.count, -np.inf), np.full(samples.count, np.inf)
         if loq is not None:
             loq = arguments.numbers(loq, "loq")
@@ -47,7 +47,7 @@ class QuantifiedRange:
     def affected(self) -> np.ndarray:
         return np.isfinite(self.lower) | np.isfinite(self.upper)
 
-    def moved(self, distance: float) -> Samples:
+    def moved(self, distance: float) -> SampleSet:
         """The samples with every value beyond a limit put about `distance` beyond it.
 
         A measured value below another's limit goes too: their order is unknown. The stand-ins all

@@ -10,7 +10,7 @@ from ownrange import arguments
 from ownrange.resampling import censoring, draws, intervals, status
 from ownrange.resampling.engine import Bootstrapped, Engine
 from ownrange.resampling.result import Interval
-from ownrange.resampling.samples import Batch, Samples, as_columns, gather
+from ownrange.resampling.samples import Batch, SampleSet, as_columns, gather
 from ownrange.resampling.statistics import names
 from ownrange.resampling.statistics.functions import Function
 from ownrange.resampling.statistics.interface import Statistic
@@ -154,7 +154,7 @@ def _length(batch: Batch) -> int:
     return min(column.shape[1] for column in batch.columns)
 
 
-def _check_positive(samples: Samples) -> None:
+def _check_positive(samples: SampleSet) -> None:
     least = min(column.values.min(initial=np.inf) for column in samples.columns)
     if least <= 0:
         raise ValueError(

@@ -13,7 +13,7 @@ from ownrange import arguments
 from ownrange.resampling import draws
 
 
-class Column(NamedTuple):
+class Variable(NamedTuple):
     """One variable in long form: an entry for each value, with integer codes for the labels."""
 
     values: np.ndarray
@@ -77,10 +77,10 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class SampleSet:
     """All the samples of a call. `shape` is the leading shape of the data, then the groups."""
 
-    columns: tuple[Column, ...]
+    columns: tuple[Variable, ...]
     paired: bool
     shape: tuple[int, ...]
     groups: np.ndarray | None
@@ -210,7 +210,7 @@ def gather(
     clusters: Any = None,
     censored: Any = None,
     nan_policy: str = "raise",
-) -> Samples:
+) -> SampleSet:
     """Lay out `data`, a sequence of variables whose values run along the last axis."""
     arguments.choice(nan_policy, "nan_policy", ("raise", "omit"))
     _check_indexes(data, paired, groups=groups, strata=strata, clusters=clusters, censored=censored)
@@ -232,12 +232,12 @@ def gather(
         sample = row if names is None else row * len(names) + group[c]
         fields = (array, sample, stratum[c], cluster[c], marks[c])
         columns.append(
-            Column._make(
+            Variable._make(
                 None if f is None else np.broadcast_to(f, array.shape)[present[c]] for f in fields
             )
         )
     shape = lead if names is None else (*lead, len(names))
-    return Samples(tuple(columns), paired, shape, names)
+    return SampleSet(tuple(columns), paired, shape, names)
 
 
 def _check_indexes(data: Sequence[Any], paired: bool, **labels: Any) -> None:
@@ -319,8 +319,8 @@ def _rows_by_sample(sample: np.ndarray, count: int) -> list[np.ndarray]:
     return np.split(np.argsort(sample, kind="stable"), ends[:-1])
 
 
-def _select(column: Column, rows: np.ndarray) -> Column:
-    return Column._make(None if field is None else field[rows] for field in column)
+def _select(column: Variable, rows: np.ndarray) -> Variable:
+    return Variable._make(None if field is None else field[rows] for field in column)
 
 
 def _joined(parts: Sequence[Any]) -> np.ndarray | None:
