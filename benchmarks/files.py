@@ -1,7 +1,9 @@
 """`ownrange screen` from file to file, on simulated athletes.
 
+python benchmarks/files.py ratio [ROWS]     CSV to CSV, over DuckDB's copy of the output
 python benchmarks/files.py stages [ROWS]    where the time goes, beside DuckDB alone
-python benchmarks/files.py size ROWS...     time and peak memory; FORMAT=parquet for a folder
+python benchmarks/files.py size ROWS...     time and peak memory; FORMAT=parquet for a folder,
+                                            PRIOR=FILE for another prior than te-male
 python benchmarks/files.py start            50 rows with a warm cache, beside `import jax`
 """
 
@@ -16,6 +18,7 @@ import time
 from pathlib import Path
 
 READINGS_EACH = 20
+PRIOR = os.environ.get("PRIOR", "te-male")
 
 
 def make_file(path, rows):
@@ -31,7 +34,14 @@ def make(path, rows):
 
     rows = int(rows)
     subjects = -(-rows // READINGS_EACH)
-    values = own.simulate("te-male", n_subjects=subjects, n_readings=READINGS_EACH, seed=0).ravel()
+    # Drawn in blocks, to bound the memory of the draw.
+    sizes = np.diff([*range(0, subjects, 100_000), subjects])
+    times = 90 * np.arange(READINGS_EACH)
+    drawn = (
+        own.simulate(PRIOR, int(n), READINGS_EACH, seed, times=times)
+        for seed, n in enumerate(sizes)
+    )
+    values = np.concatenate([block.ravel() for block in drawn])
     order = np.random.default_rng(0).permutation(rows)
     options = "(FILE_SIZE_BYTES '10MB', OVERWRITE)" if path.endswith(".parquet") else ""  # a folder
     with workspace() as space, space.lend({"i": order, "v": values[order].round(2)}) as arrays:
@@ -44,8 +54,8 @@ def make(path, rows):
 
 def measure(*arguments):
     """Wall seconds, CPU seconds and peak gigabytes of a Python process."""
-    start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *arguments], stderr=subprocess.DEVNULL)
+    start, quiet = time.perf_counter(), subprocess.DEVNULL
+    child = subprocess.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"{arguments} failed")
@@ -53,7 +63,7 @@ def measure(*arguments):
 
 
 def command(source, target):
-    return "-m", "ownrange", "screen", source, "--prior", "te-male", "-o", target
+    return "-m", "ownrange", "screen", source, "--prior", PRIOR, "-o", target
 
 
 def size(folder, *counts):
@@ -66,9 +76,29 @@ def size(folder, *counts):
         print(f"{rows:<12,}{suffix:8}{wall:7.1f}{cpu:8.1f}{1e6 * cpu / rows:15.2f}{peak:10.2f}")
 
 
-def start(folder):
+def ratio(folder, rows=2_000_000):
+    """Each is a process of its own, and compiled kernels and bytecode are on disk."""
+    keep_bytecode(folder)
+    make_file(folder / "in.csv", rows)
+    screen = command(folder / "in.csv", folder / "out.csv")
+    measure(*screen)
+    copy = "COPY (FROM read_csv($1) ORDER BY subject, date) TO $2"
+    script = f"import duckdb, sys; duckdb.execute({copy!r}, sys.argv[1:])"
+    peer = "-c", script, folder / "out.csv", folder / "copy.csv"
+    turns = [(measure(*screen), measure(*peer)) for _ in range(3)]
+    ours, theirs = map(min, zip(*turns, strict=True))
+    print(timing.machine())
+    for name, a, b in zip(("wall", "CPU"), ours, theirs, strict=False):
+        print(f"{name:5}screen {a:.1f} s, DuckDB {b:.1f} s, ratio {a / b:.2f}")
+
+
+def keep_bytecode(folder):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # compiled bytecode is part of a warm start
     os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+
+
+def start(folder):
+    keep_bytecode(folder)
     make_file(folder / "in.csv", 50)
     screen = command(folder / "in.csv", folder / "out.csv")
     measure(*screen)  # fills the compilation cache
@@ -97,7 +127,7 @@ def stages(folder, rows=2_000_000):
 
     with open_table(source) as table:
         lap("read the cells")
-        plan = FileScreening(table, Priors.load(["te-male"]), Columns(), Settings())
+        plan = FileScreening(table, Priors.load([PRIOR]), Columns(), Settings())
         lap("check numbers, dates and labels")
         found = Collector(plan, keep_subjects=False, keep_findings=False)
         for job in plan.jobs(PART_ROWS):
@@ -130,4 +160,6 @@ if __name__ == "__main__":
         make(*rest)
     else:
         with tempfile.TemporaryDirectory() as name:
-            {"stages": stages, "size": size, "start": start}[task](Path(name), *rest)
+            {"ratio": ratio, "stages": stages, "size": size, "start": start}[task](
+                Path(name), *rest
+            )

@@ -4,8 +4,9 @@ import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from importlib import import_module
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ownrange import __version__
@@ -50,6 +51,21 @@ def starmap(
             yield _result(client, pending.popleft())
     while pending:
         yield _result(client, pending.popleft())
+
+
+def overlapped(work: Callable[..., T], tasks: Iterable[Sequence[Any]]) -> Iterator[T]:
+    """`starmap` on this machine, with two tasks under way while the caller reads and stores.
+
+    The first runs alone, since the others would compile the same kernels beside it.
+    """
+    remaining = iter(tasks)
+    yield from (work(*task) for task in islice(remaining, 1))
+    with ThreadPoolExecutor(2) as pool:
+        pending = [pool.submit(work, *task) for task in islice(remaining, 1)]
+        for task in remaining:
+            pending.append(pool.submit(work, *task))
+            yield pending.pop(0).result()
+        yield from (future.result() for future in pending)
 
 
 def attempt(task: bytes) -> tuple[Any, str | None]:

@@ -151,4 +151,6 @@ def test_parts_hold_every_row_once_and_never_split_a_subject(tmp_path):
     assert sorted(np.concatenate([part.index for part in parts])) == list(range(1000))
     assert sum(len(set(part.subjects)) for part in parts) == 2 * 37
     for part in parts:
-        np.testing.assert_array_equal(part.values, np.sort(part.index))
+        np.testing.assert_array_equal(part.values, part.index)
+        ordered = list(zip(part.subjects, part.index, strict=True))
+        assert ordered == sorted(ordered)

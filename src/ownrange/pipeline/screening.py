@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,12 +16,12 @@ from ownrange.review import Review
 from ownrange.tables import Columns, MarkerRows, Table
 from ownrange.tables.markers import Marker
 from ownrange.tables.names import fold, quoted
-from ownrange.workers import starmap
+from ownrange.workers import overlapped, starmap
 
 if TYPE_CHECKING:
     from distributed import Client
 
-PART_ROWS = 500_000
+PART_ROWS = 400_000
 CLUSTER_PART_ROWS = 100_000
 
 
@@ -128,7 +129,8 @@ class FileScreening:
                 sent.append(job)
                 yield job, wanted, progress if client is None else None
 
-        for outcome in starmap(client, run_job, tasks()):
+        run = overlapped if client is None else partial(starmap, client)
+        for outcome in run(run_job, tasks()):
             if progress and client is not None:
                 progress(sum(len(readings.index) for readings in sent[0].readings.values()))
             matched |= outcome.matched

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ownrange.arguments import labels
+from ownrange.cohort import segments
 from ownrange.tables import fields
 from ownrange.tables.footers import refuse_labelled_summary
 from ownrange.tables.formats.cells import STACK_FROM_COLUMNS, Dialect
@@ -162,14 +163,20 @@ class ReadingsFile:
             yield self._split(space.arrays(f"{query} ORDER BY index"))
             return
         # One sort lets each part be read without a pass over the others.
+        # It also spares NumPy the sort by subject and time. Between files, the first row of a
+        # reading must stay its original, whatever its time of day.
+        timed = self.time and len(self.table.files) == 1
+        order = "subjects, times, index" if timed else "subjects, index"
         staged = space.fresh_name("staged")
         space.allow_columns(len(self.table.columns) + len(space.rows(f"DESCRIBE {query}")))
         space.run(
             f"CREATE TABLE {staged} AS SELECT *, (hash(subjects) % {n_parts})::INT AS part "
-            f"FROM ({query}) ORDER BY part, index"
+            f"FROM ({query}) ORDER BY part, {order}"
         )
         for part in range(n_parts):
             found = space.arrays(f"FROM {staged} WHERE part = {part}")
+            if "person" in found:
+                found["person"] = np.cumsum(segments.starts(found["person"]))
             if len(found["index"]):
                 yield self._split(found)
         space.run(f"DROP TABLE {staged}")

@@ -18,7 +18,7 @@ UNREADABLE, INVALID, DUPLICATE, DERIVED, UNDATED = range(1, len(REASONS))
 
 @dataclass(frozen=True)
 class MarkerRows:
-    """One marker's rows, or those of some whole subjects, in the file's order."""
+    """One marker's rows in the file's order, or those of some whole subjects, by subject."""
 
     marker: str
     unit: str

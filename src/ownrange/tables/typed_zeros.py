@@ -30,8 +30,11 @@ def typed_steps(
     """
     rows = np.flatnonzero(exact)
     subject = subjects[rows]
-    order = np.lexsort((subject,) if times is None else (values[rows], times[rows], subject))
-    rows, subject = rows[order], subject[order]
+    keys = (subject,) if times is None else (values[rows], times[rows], subject)
+    later = True if times is None else keys[1][1:] > keys[1][:-1]
+    if not np.where(subject[1:] == subject[:-1], later, subject[1:] > subject[:-1]).all():
+        order = np.lexsort(keys)
+        rows, subject = rows[order], subject[order]
     shift = np.zeros(len(rows), int) if powers is None else powers[rows]
     own = _places_used(values[rows])
     recent = own.copy()

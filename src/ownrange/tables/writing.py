@@ -24,6 +24,7 @@ FORMATS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t", ".xlsx": "xlsx", ".p
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CHARACTERS = 1_048_575, 16_384, 32_767  # Excel's own limits
 # Limits are accurate to 1e-4, and computed in single precision, which has seven digits.
 TEXT_DIGITS = 7
+_POWERS = np.array([float(f"1e{places}") for places in range(340)])  # infinite from 309
 
 # A signed number, or a lone sign, is no formula.
 _HARMLESS = r"[-+]+|[-+]([\d.,]+([eE][-+]?\d+)?|[iI]nf)"
@@ -115,8 +116,10 @@ def is_text(path: PathLike | None) -> bool:
 def shortened(numbers: np.ndarray, beside: np.ndarray | float) -> np.ndarray:
     """Numbers cut to `TEXT_DIGITS`, but for those that would change places with `beside`."""
     with np.errstate(all="ignore"):
-        places = TEXT_DIGITS - 1 - np.floor(np.log10(abs(numbers)))
-        scale = 10.0 ** np.maximum(places, 0)
+        places = np.nan_to_num(
+            TEXT_DIGITS - 1 - np.floor(np.log10(abs(numbers))), posinf=0, neginf=0
+        )
+        scale = _POWERS.take(places.astype(np.intp), mode="clip")
         short = np.round(numbers * scale) / scale
     kept = ((short < beside) == (numbers < beside)) & ((short > beside) == (numbers > beside))
     return np.where(kept & np.isfinite(short), short, numbers)
@@ -150,9 +153,8 @@ def _guarded_sql(value: str, kind: str) -> str:
         f"regexp_matches({text}, {literal('^ *' + FORMULA)}) "
         f"AND NOT regexp_full_match({text}, '{_HARMLESS}')"
     )
-    return (
-        f"CASE WHEN ascii({text}) > 64 THEN {text} WHEN {risky} THEN '''' || {text} ELSE {text} END"
-    )
+    plain = f"ascii({text}) > 64 OR ascii({text}) BETWEEN 48 AND 57"  # letters and digits
+    return f"CASE WHEN {plain} THEN {text} WHEN {risky} THEN '''' || {text} ELSE {text} END"
 
 
 def _write_workbook(
