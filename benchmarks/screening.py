@@ -17,10 +17,10 @@ from importlib.util import find_spec
 import jax
 import numpy as np
 import paper_grid
+from ownrange.models.tabulation import tables_for
 
 import ownrange as own
 from ownrange.kernels import blocks, lookup
-from ownrange.models.tabulation import tables_for
 from ownrange.priors.prior import Drift, Outliers
 
 READINGS = 20

@@ -2,8 +2,9 @@
 
 import timing  # isort: skip
 
-import ownrange as own
 from ownrange.models.tabulation import tables_for
+
+import ownrange as own
 
 ALPHAS = (0.05, 0.01, 0.005, 0.001, 0.0001)
 MODEL = {"family": "normal-cv", "components": 2}

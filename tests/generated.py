@@ -24,7 +24,7 @@ def random_prior(rng, family):
 
 
 def random_history(rng, prior, kind, n):
-    p = prior.population()
+    p = prior.model.parameters
     k = rng.integers(len(p.mean))
     centre = p.mean[k] + p.sd[k] * (rng.choice([-8, -5, 5, 8]) if kind == "far" else rng.normal())
     spread = prior.within * (rng.choice([0.02, 0.2]) if kind == "tight" else rng.lognormal(0, 0.4))
@@ -37,7 +37,7 @@ def random_history(rng, prior, kind, n):
 
 
 def slow_predictive(history, prior, **options):
-    p = prior.population()
+    p = prior.model.parameters
     components = list(zip(np.exp(p.log_weight), p.mean, p.sd, strict=True))
     spread = prior.within, prior.within_gsd
     return SlowPredictive(history, prior.family, components, spread, **options)

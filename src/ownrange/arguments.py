@@ -87,6 +87,25 @@ def _indexes(columns: Mapping[str, object]) -> Iterator[tuple[str, Any]]:
             yield name, index
 
 
+def number(
+    value: Any,
+    name: str,
+    *,
+    above: float = -np.inf,
+    least: float = -np.inf,
+    below: float = np.inf,
+    most: float = np.inf,
+) -> float:
+    """A finite number within bounds."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        x: Any = value
+        if above < x < below and least <= x <= most and abs(x) < 1e308:
+            return float(x)
+    ends = {"above": above, "at least": least, "below": below, "at most": most}
+    wanted = " and ".join(f"{words} {end:g}" for words, end in ends.items() if np.isfinite(end))
+    raise ValueError(f"{name} must be a number {wanted}".rstrip() + f", not {value!r}")
+
+
 def probability(value: Any, name: str) -> float:
     """A number strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:

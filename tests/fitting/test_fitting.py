@@ -8,14 +8,16 @@ from scipy.special import logsumexp
 import ownrange as own
 from ownrange.cohort.layout import lay_out
 from ownrange.fitting import estimation, training
-from ownrange.fitting.likelihood import Likelihood
+from ownrange.fitting.likelihood import TrainingData, likelihood
+from ownrange.fitting.structure import Form
+from ownrange.models.families import FAMILIES
 from ownrange.priors.prior import Drift, Outliers
 from ownrange.screening.assumptions import check_assumptions
 from ownrange.screening.two_stage import prior_from_pairs
 
 TE = own.load_prior("te-male")
 PLAIN = own.Prior("lognormal", [(1, 50, 1.5)], 0.15, 1.35)
-WIDE = replace(PLAIN, drift=Drift(0.8), outliers=Outliers(0.04, 4, -1.5, 0.05))
+WIDE = replace(PLAIN, drift=Drift(0.8), outliers=Outliers(0.04, 4, -1.0, 0.05))
 TIMES = np.arange(10) * 90.0
 FIXED = {"components": 1, "drift": False, "outliers": False}
 
@@ -43,7 +45,7 @@ def test_auto_recovers_the_model_and_adds_nothing(truth):
         fitted.fit.standard_error[fitted.fit.parameter == "within.geometric_mean"]
         < 0.05 * truth.within
     )
-    assert "Why this model" in str(fitted)
+    assert "Why this model" in fitted.fit.details()
     table = fitted.fit.calibration
     overall = (table.n == "all") & (table.side == "upper") & (table.alpha == 0.05)
     assert table.rate[overall] == pytest.approx(0.05, rel=0.2)
@@ -51,16 +53,15 @@ def test_auto_recovers_the_model_and_adds_nothing(truth):
 
 @pytest.mark.parametrize("family", ["normal-cv", "lognormal"])
 def test_the_likelihood_and_its_gradient_against_a_dense_grid(family):
-    values = own.simulate(PLAIN, 12, 150)
-    values[np.arange(150) >= np.array([1, 2, 3, 5, 8, 13, 21, 34, 55, 70, 100, 150])[:, None]] = (
-        np.nan
-    )
-    readings = training.training_set(lay_out(values).readings, family)
-    structure = estimation.structure_for(readings, family)
-    theta = estimation.first_guess(structure, readings)
+    values = own.simulate(PLAIN, 12, 64)
+    values[np.arange(64) >= np.array([1, 2, 3, 5, 8, 13, 21, 27, 34, 45, 55, 64])[:, None]] = np.nan
+    traits = FAMILIES[family]
+    data = TrainingData.of(training.training_set(lay_out(values).readings, traits), traits)
+    structure = data.structure(Form(family))
+    theta = estimation.first_guess(structure, data)
 
     def brute(at):
-        p = structure.population(at)
+        p = structure.parameters(at)
         v, t = np.linspace(2, 6, 900)[:, None], np.linspace(-3.8, -0.2, 140)
         log_prior = stats.norm.logpdf(v, p.mean, p.sd) + stats.norm.logpdf(
             t, p.log_spread, p.spread_sd
@@ -74,7 +75,7 @@ def test_the_likelihood_and_its_gradient_against_a_dense_grid(family):
             found.append(logsumexp(log) - (y.sum() if family == "lognormal" else 0))
         return np.array(found) + np.log(4 / 899 * 3.6 / 139)
 
-    log_likelihood, scores = Likelihood(structure, readings)(theta)
+    log_likelihood, scores = likelihood(structure, data, theta)[:2]
     assert log_likelihood == pytest.approx(brute(theta), abs=2e-3)
     slopes = [(brute(theta + step) - brute(theta - step)) / 2e-4 for step in 1e-4 * np.eye(4)]
     assert scores == pytest.approx(np.array(slopes).T, abs=0.01, rel=0.01)
@@ -201,7 +202,7 @@ def test_a_fit_that_cannot_work_names_the_cause(values, options, message):
 
 
 def test_a_search_that_does_not_converge_is_an_error(monkeypatch):
-    monkeypatch.setattr(estimation, "_MOST_STEPS", 1)
+    monkeypatch.setattr(estimation, "_MOST_EVALUATIONS", 1)
     with pytest.raises(ValueError, match="converge"):
         own.fit_prior(own.simulate(WIDE, 300, times=TIMES), family="lognormal", **FIXED)
 

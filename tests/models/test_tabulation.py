@@ -3,8 +3,8 @@ import pytest
 from generated import KINDS, random_history, random_prior
 
 import ownrange as own
-from ownrange.kernels.normal import Moments
-from ownrange.models.tabulation import tables_for
+from ownrange.kernels.parameters import Moments
+from ownrange.models.accelerator.tabulation import tables_for
 
 
 @pytest.mark.parametrize("seed", [None, 1, 2, 3])
@@ -23,7 +23,7 @@ def test_tables_agree_with_the_quadrature(seed):
 
 def test_tables_serve_nearly_all_ordinary_readings():
     values = own.simulate("te-male", 2000, 12)
-    tables = tables_for(own.load_prior("te-male"), 0.001)
+    tables = tables_for(own.load_prior("te-male").model.parameters, 0.001)
     tables.extend(11)
     for n in (1, 2, 5, 11):
         baseline = Moments(np.full(2000, float(n)), values[:, :n].mean(1), values[:, :n].var(1))

@@ -73,9 +73,9 @@ def test_a_saved_prior_reads_back_the_same(tmp_path, prior):
     ("old", "new", "message"),
     [
         ("format = 1", "", "no format line"),
-        ("format = 1", "format = 2", "format 2"),
+        ("format = 1", "format = 3", "format 3"),
         ('"lognormal"', '"gamma"', "family must be"),
-        ('"lognormal"', '"normal-cv"', "drift and outliers need"),
+        ('"lognormal"', '"normal-cv"', "with drift needs"),
         ("weight = 0.5\nlog", "weight = 0.7\nlog", "sum to 1.2"),
         ("geometric_sd = 1.3\n", "geometric_sd = 0.3\n", "above 1"),
         ("0.129", '"0.129"', "must be a number"),

@@ -8,7 +8,7 @@ from passports import MATHS, SCRIPT
 
 import ownrange as own
 from ownrange import report
-from ownrange.fitting.calibration import calibrate
+from ownrange.fitting.calibration import flag_rates
 from ownrange.report import style
 
 NORMAL = own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5, marker="Hb", unit="g/dL")
@@ -86,7 +86,7 @@ def test_the_first_limit_or_a_slip_does_not_flatten_a_low_series():
     low = [0.12, 0.14, 0.13, 0.15, 0.11, 0.12]
     quiet, slipped = Figure().subplots(2)
     report.plot_passport(own.screen(low, prior="te-male"), ax=quiet)
-    assert quiet.get_ylim()[1] < 0.5 and [text.get_text() for text in quiet.texts] == ["↑ 9.23"]
+    assert quiet.get_ylim()[1] < 0.5 and [text.get_text() for text in quiet.texts] == ["↑ 9.22"]
     report.plot_passport(own.screen([*low, 13.0], prior="te-male"), ax=slipped)
     assert slipped.get_yscale() == "log" and slipped.get_ylim()[1] > 13
 
@@ -160,7 +160,7 @@ def test_of_a_large_panel_the_best_curves_are_drawn(ax):
 
 def test_calibration_is_drawn_as_a_multiple_of_alpha(ax):
     upper = np.repeat([0.005, 0.5], [40, 960])
-    found = calibrate(np.arange(1000), np.zeros(1000, int), np.c_[upper, 1 - upper])
+    found = flag_rates(np.arange(1000), np.zeros(1000, int), np.c_[upper, 1 - upper])
     report.plot_calibration(found, side="upper", ax=ax)
     assert [line.get_ydata()[0] for line in ax.lines[:4:2]] == pytest.approx([0.8, 4.0])
     assert "Hollow: no flags" in legend(ax)

@@ -12,7 +12,7 @@ import typer
 from ownrange.cli._terminal import say
 
 if TYPE_CHECKING:
-    from ownrange.screening.prior_files import AnyPrior
+    from ownrange.priors.prior import AnyPrior
     from ownrange.screening.result import Screening
     from ownrange.tables import MarkerRows
 

@@ -12,7 +12,7 @@ from ownrange.cli._terminal import progress, say
 from ownrange.errors import located
 
 if TYPE_CHECKING:
-    from ownrange.screening.prior_files import AnyPrior
+    from ownrange.priors.prior import AnyPrior
 
 
 def command(

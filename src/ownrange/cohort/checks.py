@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from ownrange.cohort import segments
-from ownrange.priors.prior import DAYS_PER_YEAR
+from ownrange.cohort.times import DAYS_PER_YEAR
 
 LIFE_YEARS = 120  # no one's readings span more
 # One person's series is shorter than this: it would be daily readings for about three years.

@@ -1,5 +1,6 @@
 """Check a caller's columns, and lay them out by subject and time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,9 +8,8 @@ import numpy as np
 
 from ownrange import arguments
 from ownrange.cohort import checks, segments
+from ownrange.cohort.covariates import records
 from ownrange.cohort.times import as_times, days
-
-LARGEST_VALUE = 1e100  # its square must not overflow
 
 
 class Readings(NamedTuple):
@@ -22,20 +22,15 @@ class Readings(NamedTuple):
     value: np.ndarray
     censored: np.ndarray  # -1 for "below the value", +1 for "above", else 0
     excluded: np.ndarray
-    step: np.ndarray  # what the value was rounded to; NaN until `rounding` has inferred it
+    step: np.ndarray  # the rounding allowed for in judging it; NaN until `rounding` has inferred it
+    own_step: np.ndarray  # the same for its place in a baseline, which its own value may show
+    covariates: np.ndarray  # a record of them
+    shift: np.ndarray  # of its set point, by those covariates, once a prior has said
 
     def take(self, index: Any) -> "Readings":
         if isinstance(index, np.ndarray) and index.dtype == bool and index.all():
             return self
         return Readings(*(column[index] for column in self))
-
-    def possible(self, family: str) -> np.ndarray:
-        """Which readings the family can produce. Zero has no logarithm, and is no bound."""
-        value = self.value
-        fine = (abs(value) < LARGEST_VALUE) & ~np.isnan(self.time)
-        if family == "normal-cv":
-            return fine & ((value > 0) | ((value == 0) & (self.censored == 0)))
-        return fine & (value > 0) if family == "lognormal" else fine
 
     def day_starts(self) -> np.ndarray:
         return segments.starts(self.subject) | segments.starts(self.day)
@@ -67,6 +62,10 @@ class Cohort:
     def timed(self) -> bool:
         return bool(self.time_unit)
 
+    def marks(self, given: Any, name: str) -> np.ndarray:
+        """A caller's true or false for each value, in the order of the readings."""
+        return _codes(given, name, (0, 1), self.shape).view(bool)[self.readings.row]
+
 
 def lay_out(
     values: Any,
@@ -77,6 +76,7 @@ def lay_out(
     censored: Any = None,
     resolution: Any = None,
     strata: Any = None,
+    covariates: Mapping[str, Any] | None = None,
     time_unit: str = "days",
 ) -> Cohort:
     """Long columns in any row order, or a matrix with a subject per row."""
@@ -88,6 +88,7 @@ def lay_out(
         censored=censored,
         resolution=resolution,
         strata=strata,
+        covariates=covariates,
     )
     given, values = values, arguments.numbers(values, "values")
     shape, size = values.shape, values.size
@@ -119,7 +120,8 @@ def lay_out(
         raise ValueError("resolution must be the rounding step, 0 for exact values, or NaN")
     marks = _codes(censored, "censored", (-1, 0, 1), shape)
     excluded = _codes(exclude, "exclude", (0, 1), shape).view(bool)
-    readings = Readings(row, subject, time, day, values.ravel(), marks, excluded, step)
+    columns = values.ravel(), marks, excluded, step, step, records(covariates, shape)
+    readings = Readings(row, subject, time, day, *columns, np.broadcast_to(0.0, size))
 
     same = subject[1:] == subject[:-1]
     if not ((subject[1:] > subject[:-1]) | (same & (time[1:] >= time[:-1]))).all():

@@ -1,70 +1,83 @@
-"""Infer what each reading was rounded to, from that subject's own values alone.
+"""Infer what each reading was rounded to, from that subject's earlier values alone.
 
-So neither another subject's finer values nor a partition of the database can change a result.
+So a value's own roundness cannot widen its limits, a more extreme value never gets a larger
+p-value, and neither other subjects nor a partition of the database can change a result.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
-from ownrange.priors.prior import Prior
 
 _FINER_DIGITS = 3  # a step under a thousandth of the plausible one counts as exact
-# Steps this many times the plausible one are believed once so many readings in a row lie on them.
-_COARSER = ((5, 5), (10, 2), (100, 2))
-_LONGEST_RUN = 5
+_RECENT = 5  # values that vote. Three of five end in a zero by chance less than once in a hundred.
+_COARSER = (5, 10, 100)  # times the plausible step
 
 
-def with_steps(readings: Readings, prior: Prior) -> Readings:
-    """Fill in the steps that the caller did not give."""
-    _, centre, width = max(prior.components, key=lambda c: c.weight)
-    if prior.family == "normal":
-        return with_steps_for(readings, prior.within, 0.0, np.hypot(width, prior.within))
-    population_sd = centre * np.hypot(np.log(width), prior.within)
-    return with_steps_for(readings, prior.within * centre, prior.within, population_sd)
+class Variation(NamedTuple):
+    """Rough sizes, in the marker's units, which decide what steps a laboratory would use."""
+
+    within_sd: float
+    cv: float  # within a subject; 0 if the SD does not grow with the value
+    population_sd: float
 
 
-def with_steps_for(
-    readings: Readings, typical_sd: float, cv: float, population_sd: float
-) -> Readings:
-    """A value is taken to be as coarse as it looks, up to a step that a laboratory would use.
+def with_steps(readings: Readings, variation: Variation) -> Readings:
+    """Fill in the steps that the caller did not give.
 
-    That is a power of ten no larger than the typical within-subject SD, or than half the SD at
-    this value (two significant figures). So a T/E of 2.0 means 1.95 to 2.05, not 1.5 to 2.5,
-    until the subject's run of whole numbers says otherwise.
+    A value is as coarse as it looks, up to a power of ten no larger than the typical within-subject
+    SD, or than half the SD at that value (two significant figures). So a T/E of 2.0 stands for 1.95
+    to 2.05, not 1.5 to 2.5, until the subject's run of whole numbers says otherwise. A subject's
+    step is the coarsest that most of their recent values lie on.
     """
-    unknown = np.isnan(readings.step)
-    step = readings.step
-    if unknown.any():
-        step = np.where(unknown, _infer(readings, typical_sd, cv, population_sd), step)
-    return readings._replace(step=np.where(readings.censored == 0, step, 0.0))
+    step = own_step = readings.step
+    if (unknown := np.isnan(step)).any():
+        shown = _shown_so_far(readings, variation)
+        earlier = np.where(segments.starts(readings.subject), 0.0, np.roll(shown, 1))
+        earlier = segments.at_start(earlier, readings.day_starts()) if shown.any() else earlier
+        step, own_step = np.where(unknown, earlier, step), np.where(unknown, shown, step)
+    exact = readings.censored == 0
+    return readings._replace(step=step * exact, own_step=own_step * exact)
 
 
-def _infer(readings: Readings, typical_sd: float, cv: float, population_sd: float) -> np.ndarray:
-    plausible = 10.0 ** np.floor(np.log10(typical_sd))
-    step = np.zeros(len(readings.value))
-    rounded = np.flatnonzero(_multiple(readings.value, plausible / 10**_FINER_DIGITS))
-    value = readings.value[rounded]
+def _shown_so_far(readings: Readings, variation: Variation) -> np.ndarray:
+    """The step that each subject's values show, up to and including each one."""
+    plausible = 10.0 ** np.floor(np.log10(variation.within_sd))
+    value, exact = readings.value, readings.censored == 0
+    shown = np.zeros(len(value))
+
+    def lies_on(unit: float) -> np.ndarray:
+        return _multiple(value, unit) & ~(readings.step < unit)  # a given step cannot be overruled
+
     for power in range(-_FINER_DIGITS, 20):
         unit = float(f"{plausible * 10.0**power:.0e}")
-        on = _multiple(value, unit) & ((power <= 0) | (unit <= cv * abs(value) / 2))
-        rounded, value = rounded[on], value[on]
-        step[rounded] = unit
+        on = lies_on(unit) & ((power <= 0) | (unit <= variation.cv * abs(value) / 2))
+        if not on.any():
+            break
+        votes, voters = _recent(on, exact, readings.subject)
+        shown[2 * votes > voters] = unit
 
-    if (step >= plausible).any():
-        voters = np.flatnonzero(
-            (readings.censored == 0) & (readings.value != 0)
-        )  # 0 is on any step
-        seen = segments.positions(readings.subject[voters]) + 1
-        for factor, least in _COARSER:
-            unit = float(f"{plausible * factor:.0e}")
-            on = _multiple(readings.value[voters], unit)
-            run = np.minimum(segments.positions(on) + 1, seen) * on
-            # A step that would blur the whole population needs the longest run.
-            least = least if unit <= 2 * population_sd else _LONGEST_RUN
-            believed = voters[run >= np.clip(seen, least, _LONGEST_RUN)]
-            step[believed] = np.maximum(step[believed], unit)
-    return step
+    for factor in _COARSER if (shown >= plausible).any() else ():
+        unit = float(f"{plausible * factor:.0e}")
+        votes, voters = _recent(lies_on(unit), exact & (value != 0), readings.subject)
+        # Laboratories often drop decimals, so one such value is believed. Fives, tens and steps
+        # that would blur the whole population are rare, and need a full run.
+        usual = factor != 5 and unit <= min(1, 2 * variation.population_sd)
+        believed = (votes == voters) & (voters >= (1 if usual else _RECENT))
+        shown[believed] = np.maximum(shown[believed], unit)
+    return shown
+
+
+def _recent(
+    on: np.ndarray, voting: np.ndarray, subject: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How many of the subject's latest voting values are `on` a step, and how many there are."""
+    cast = np.cumsum(voting)
+    voters = np.minimum(segments.count_before(voting, subject) + voting, _RECENT)
+    ayes = np.append(0, np.cumsum(on[voting]))
+    return ayes[cast] - ayes[cast - voters], voters
 
 
 def _multiple(value: np.ndarray, unit: float) -> np.ndarray:

@@ -37,8 +37,8 @@ def anywhere(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
     return has[group]
 
 
-def running_sums(group: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
-    """Cumulative sums that restart with each group.
+def running(operation: np.ufunc, group: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
+    """Cumulative sums, or maxima, that restart with each group.
 
     One cumulative sum over all rows would let a subject's huge values round away the next
     subject's. So groups of like length are padded to rows of a matrix and summed apart.
@@ -46,7 +46,9 @@ def running_sums(group: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
     begin = np.flatnonzero(starts(group))
     length = np.diff(begin, append=len(group))
     if len(begin) and length.min() == length.max():
-        return [column.reshape(len(begin), -1).cumsum(axis=1).ravel() for column in columns]
+        return [
+            operation.accumulate(column.reshape(len(begin), -1), 1).ravel() for column in columns
+        ]
     sums = [np.empty(len(group)) for _ in columns]
     size_class = np.frexp(length)[1]
     for size in np.unique(size_class):
@@ -56,7 +58,7 @@ def running_sums(group: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
         index = np.where(used, begin[these, None] + offset, 0)
         rows = index[used]
         for total, column in zip(sums, columns, strict=True):
-            total[rows] = column[index].cumsum(axis=1)[used]
+            total[rows] = operation.accumulate(column[index], 1)[used]
     return sums
 
 
@@ -74,6 +76,24 @@ def chunks(group: np.ndarray, size: int) -> list[slice]:
     cuts = np.unique(np.searchsorted(group, group[size::size]))
     edges = [0, *cuts[cuts > 0].tolist(), len(group)]
     return [slice(a, b) for a, b in pairwise(edges) if a < b]
+
+
+def deal(length: np.ndarray, lanes: int, multiple: int) -> tuple[np.ndarray, tuple[int, int]]:
+    """Deal groups of these lengths into lanes of about equal length, longest first, to and fro.
+
+    Returns where each group begins in the flattened lanes, and their shape, whose width is a
+    `multiple` of so many slots.
+    """
+    order = np.argsort(-length, kind="stable")
+    turn, lane = np.divmod(np.arange(len(length)), lanes)
+    lane = np.where(turn % 2, lanes - 1 - lane, lane)
+    dealt = np.zeros((turn[-1] + 1, lanes), int)
+    dealt[turn, lane] = length[order]
+    end = dealt.cumsum(axis=0)
+    width = -(-int(end.max()) // multiple) * multiple
+    begin = np.empty_like(length)
+    begin[order] = lane * width + (end - dealt)[turn, lane]
+    return begin, (lanes, width)
 
 
 def lanes(group: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments
-from ownrange.priors.prior import DAYS_PER_YEAR
 
+DAYS_PER_YEAR = 365.25
 TIME_UNITS = {
     "seconds": 1 / 86400,
     "minutes": 1 / 1440,

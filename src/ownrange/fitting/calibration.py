@@ -14,7 +14,7 @@ _Z = 1.959964
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Calibration(Result):
+class FlagRates(Result):
     """Flag rates with 95% intervals, by α, side and number of earlier readings."""
 
     alpha: np.ndarray
@@ -40,7 +40,7 @@ class Calibration(Result):
         return "Flag rate as a multiple of α (95% interval)\n" + text_table(columns, rows.size)
 
 
-def calibrate(subject: np.ndarray, n: np.ndarray, tails: np.ndarray) -> Calibration:
+def flag_rates(subject: np.ndarray, n: np.ndarray, tails: np.ndarray) -> FlagRates:
     """From each reading's two tail probabilities."""
     band = np.searchsorted(list(BANDS.values()), n, side="right") - 1
     groups = {"all": band >= 0} | {name: band == i for i, name in enumerate(BANDS)}
@@ -54,7 +54,7 @@ def calibrate(subject: np.ndarray, n: np.ndarray, tails: np.ndarray) -> Calibrat
                 rows.append(
                     (alpha, side, name, tests.sum(), int(flags.sum()), *_rate(flags, tests))
                 )
-    return Calibration(*map(np.array, zip(*rows, strict=True)))
+    return FlagRates(*map(np.array, zip(*rows, strict=True)))
 
 
 def _rate(flags: np.ndarray, tests: np.ndarray) -> tuple[float, float, float]:

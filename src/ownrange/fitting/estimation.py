@@ -1,144 +1,166 @@
 """Maximise the marginal likelihood of one model form."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
 
 from ownrange.cohort import segments
-from ownrange.cohort.layout import Readings
-from ownrange.fitting.likelihood import Likelihood
-from ownrange.fitting.structure import Structure
-from ownrange.fitting.training import on_scale, robust_sd
+from ownrange.fitting.likelihood import Scores, TrainingData, abnormal_term, likelihood
+from ownrange.fitting.structure import Form, Structure
+from ownrange.fitting.training import on_scale
+from ownrange.priors.prior import Prior
 from ownrange.screening.mixtures import fit_mixture
 
 # The squared distance to the optimum, in standard errors, at which a search stops.
-TOLERANCE, ROUGH = 1e-6, 0.1
-_MOST_STEPS = 200
-_LONGEST_STEP = 1.5
+PRECISE, USUAL, ROUGH = 1e-4, 0.03, 0.5
+_GOOD_ENOUGH = 2.0  # if it can get no further
+_TRUST_STEPS, _LONGEST_STEP = 6, 3.0
+_MOST_RESTARTS, _MOST_EVALUATIONS = 2, 120
+_BOUND = 25.0  # of any θ: a line search must not overflow the parameters
 
 
 class NotConverged(ValueError):
     pass
 
 
-class Estimate(NamedTuple):
+class _Finished(Exception):
+    pass
+
+
+class Optimum(NamedTuple):
     structure: Structure
+    data: TrainingData
     theta: np.ndarray
-    log_likelihood: np.ndarray  # of each subject
-    scores: np.ndarray  # [S, P]
+    scores: Scores
+
+    def prior(self, **fields: Any) -> Prior:
+        abnormal = abnormal_term(*self)
+        nonnegative = not self.data.family.positive and bool((self.data.readings.value >= 0).all())
+        return self.structure.prior(
+            self.theta, abnormal=abnormal, nonnegative=nonnegative, **fields
+        )
+
+    def covariance(self) -> np.ndarray:
+        """Of θ. The pieces of one long history count as one subject."""
+        inverse = np.linalg.inv(_information(self.structure, self.scores.gradient))
+        return (
+            inverse
+            @ _information(self.structure, self.data.by_subject(self.scores.gradient))
+            @ inverse
+        )
 
 
-def structure_for(
-    readings: Readings,
-    family: str,
-    components: int = 1,
-    drift: bool = False,
-    outliers: bool = False,
-) -> Structure:
-    """A model form, scaled to these readings."""
-    value = on_scale(readings, logs=family != "normal")
-    gaps = np.diff(readings.time)[~segments.starts(readings.subject)[1:]]
-    gap = float(np.median(gaps)) if gaps.size else 90.0
-    subjects = len(value) - len(gaps)
-    sizes = value.mean(), value.std(), gap, subjects, len(gaps) / subjects
-    return Structure(family, components, drift, outliers, *sizes)
-
-
-def first_guess(structure: Structure, readings: Readings) -> np.ndarray:
-    value = on_scale(readings, logs=structure.family != "normal")
-    if structure.components > 1:
+def first_guess(structure: Structure, data: TrainingData) -> np.ndarray:
+    readings, (centre, spread, _) = data.readings, data.sizes
+    value = on_scale(readings, data.family.positive) - readings.shift
+    if structure.form.components > 1:
         # A group that is always censored lies well past the bound. Started on the bound, its
         # component would spread over everyone instead, and widen the other side's limits.
-        value = value + 2 * structure.scale * readings.censored
-    first = segments.starts(readings.subject)
-    group = np.cumsum(first) - 1
-    mixture = fit_mixture(
-        np.bincount(group, value) / np.bincount(group), structure.components, 1e-5
-    )
-    exact = readings.censored == 0
-    changes = np.diff(value)[~first[1:] & exact[1:] & exact[:-1]]
-    spread = max(robust_sd(changes) / np.sqrt(2), 1e-3 * structure.scale)
-    return structure.start(
-        *mixture[:3], min(spread, 0.5) if structure.family == "normal-cv" else spread
-    )
+        value = value + 2 * spread * readings.censored
+    group = np.cumsum(segments.starts(readings.subject)) - 1
+    own = segments.medians(value, group, group[-1] + 1)
+    # A few slips among single readings must not get a component, nor widen one.
+    reach = max(2 * np.quantile(abs(own - centre), 0.97, method="lower"), spread)
+    mixture = fit_mixture(own[abs(own - centre) <= reach], structure.form.components, 1e-5)
+    theta = np.zeros(structure.size)
+    theta[structure.blocks["effects"]] = data.rough_coefficients / spread
+    return structure.with_components(theta, *mixture[:3])
 
 
-def estimate(structure: Structure, readings: Readings, tolerance: float = TOLERANCE) -> Estimate:
-    return maximise(Likelihood(structure, readings), first_guess(structure, readings), tolerance)
+def estimate(
+    form: Form, data: TrainingData, tolerance: float = USUAL, near: Optimum | None = None
+) -> Optimum:
+    """`near` is a fit of this form or another to like readings, to start from."""
+    structure = data.structure(form)
+    start = first_guess(structure, data)
+    if near is not None:
+        start = structure.borrowing(start, near.structure, near.theta)
+    return maximise(structure, data, start, tolerance)
+
+
+def _information(structure: Structure, gradient: np.ndarray) -> np.ndarray:
+    """The outer product of the scores, which is near the curvature whatever the cohort's size."""
+    centred = gradient - gradient.mean(axis=0)
+    return centred.T @ centred + np.diag(structure.penalty())
+
+
+class _Point(NamedTuple):
+    theta: np.ndarray
+    scores: Scores
+    loss: float
+    slope: np.ndarray
+    information: np.ndarray
+
+    @property
+    def distance(self) -> float:
+        return float(self.slope @ np.linalg.solve(self.information, self.slope))
 
 
 def maximise(
-    likelihood: Likelihood,
-    start: np.ndarray,
-    tolerance: float = TOLERANCE,
-    curvature: np.ndarray | None = None,
-) -> Estimate:
-    """BFGS, with the subjects' outer product of scores as its first curvature unless one is given.
-
-    That product is near the true curvature, so a few steps suffice whatever the cohort's size.
-    """
-    structure = likelihood.structure
+    structure: Structure, data: TrainingData, start: np.ndarray, tolerance: float = USUAL
+) -> Optimum:
+    """A few trust-region steps on the information come near the optimum, and BFGS finishes."""
     penalty = structure.penalty()
+    visited: list[_Point] = []  # the best, and the latest or the second best
 
-    def visit(theta: np.ndarray) -> tuple[Estimate, float, np.ndarray]:
-        with np.errstate(invalid="ignore", over="ignore"):
-            here = Estimate(structure, theta, *likelihood(theta))
-            height = here.log_likelihood.sum() - penalty @ theta**2 / 2
-            return here, height, here.scores.sum(axis=0) - penalty * theta
+    def at(theta: np.ndarray) -> _Point:
+        """Ends the search, which SciPy would do only by the plain length of the gradient."""
+        for point in visited:
+            if np.array_equal(point.theta, theta):
+                return point
+        with np.errstate(all="ignore"):
+            scores = likelihood(structure, data, np.clip(theta, -_BOUND, _BOUND))
+        loss = penalty @ theta**2 / 2 - scores.log_likelihood.sum()
+        slope = penalty * theta - scores.gradient.sum(axis=0)
+        point = _Point(theta.copy(), scores, loss, slope, _information(structure, scores.gradient))
+        visited[:] = sorted([point, *visited], key=lambda p: p.loss)[:2]
+        if point is not visited[0]:
+            visited[1] = point
+        if point.distance < tolerance and point.loss < visited[0].loss + _GOOD_ENOUGH / 2:
+            visited[0] = point
+            raise _Finished
+        if next(evaluations) >= _MOST_EVALUATIONS:
+            raise _Finished
+        return point
 
-    def outer_product(here: Estimate) -> np.ndarray:
-        centred = here.scores - here.scores.mean(axis=0)
-        return centred.T @ centred + np.diag(penalty)
-
-    here, height, slope = visit(start)
-    if not np.isfinite([height, *slope]).all():
-        raise NotConverged(f"the readings have no finite likelihood under {structure.describe()}")
-    # The nodes move with θ, so heights differ by the quadrature's error as well.
-    slack = 1e-3 * len(here.log_likelihood) ** 0.5
-    hessian = outer_product(here) if curvature is None else curvature
-    distance, stalls, close = np.inf, 0, 0
-    for _ in range(_MOST_STEPS):
-        step = np.linalg.solve(hessian, slope)
-        distance = slope @ step
-        close += distance < 1e-3
-        if distance < tolerance or close > 12 or stalls > 1:
-            break
-        step *= min(1, _LONGEST_STEP / abs(step).max())
-        for _ in range(8):
-            there, new_height, new_slope = visit(here.theta + step)
-            uphill = new_height > height - slack and (slope + new_slope) @ step > 0
-            if np.isfinite(new_slope).all() and (new_height > height + slack or uphill):
-                break
-            step /= 3
-        else:
-            here, height, slope = visit(here.theta)
-            hessian, stalls = outer_product(here), stalls + 1
-            continue
-        change, bent = slope - new_slope, hessian @ step
-        # Powell's damping keeps the curvature positive.
-        if change @ step < 0.2 * bent @ step:
-            change = bent + 0.8 * (bent @ step) / ((bent - change) @ step) * (change - bent)
-        hessian = hessian + np.outer(change, change) / (change @ step)
-        hessian -= np.outer(bent, bent) / (bent @ step)
-        here, height, slope = there, new_height, new_slope
-        if distance > len(here.log_likelihood) / 10:
-            hessian = (hessian + outer_product(here)) / 2
-    if not distance < max(tolerance, 5 * ROUGH):
-        raise NotConverged(
-            f"the fit of {structure.describe()} did not converge: the readings may mix units or "
-            "markers, or be too few for this model"
+    evaluations = count(1)
+    with suppress(_Finished):
+        minimize(
+            lambda theta: at(theta)[2:4],
+            start,
+            method="trust-exact",
+            jac=True,
+            hess=lambda theta: at(theta).information,
+            options={"maxiter": _TRUST_STEPS, "max_trust_radius": _LONGEST_STEP},
         )
-    return here
+        for _ in range(_MOST_RESTARTS):
+            _bfgs(at, visited[0])
+        # Float32 blurs the last of the gain, but not its gradient.
+        while visited[0].distance < _GOOD_ENOUGH:
+            best = visited[0]
+            closer = at(best.theta - np.linalg.solve(best.information, best.slope) / 2)
+            if closer.distance >= best.distance:
+                break
+            visited[:] = [closer]
+    if not visited[0].distance < max(_GOOD_ENOUGH, 3 * tolerance):
+        raise NotConverged(
+            f"the fit of {structure.form.describe()} did not converge: the readings may mix "
+            "units or markers, or be too few for this model"
+        )
+    return Optimum(structure, data, *visited[0][:2])
 
 
-def information(likelihood: Likelihood, found: Estimate) -> np.ndarray:
-    """The observed information with the penalty, by central differences of the gradient."""
-    penalty = found.structure.penalty()
-    size = 0.3 / np.sqrt((found.scores**2).sum(axis=0) + 10)
-    rows = [
-        (likelihood(found.theta - step)[1] - likelihood(found.theta + step)[1]).sum(axis=0)
-        / (2 * h)
-        for h, step in zip(size, np.diag(size), strict=True)
-    ]
-    values, vectors = np.linalg.eigh((np.array(rows) + np.array(rows).T) / 2 + np.diag(penalty))
-    return (vectors * np.maximum(values, penalty.min() / 10)) @ vectors.T
+def _bfgs(at: Callable[[np.ndarray], _Point], origin: _Point) -> None:
+    """In coordinates where the information is the identity, and Newton's step has unit length."""
+    unit = origin.distance
+    basis = np.linalg.inv(np.linalg.cholesky(origin.information)).T * np.sqrt(unit)
+
+    def loss(u: np.ndarray) -> tuple[float, np.ndarray]:
+        point = at(origin.theta + basis @ u)
+        return (point.loss - origin.loss) / unit, point.slope @ basis / unit
+
+    minimize(loss, np.zeros(len(basis)), jac=True, method="BFGS", options={"gtol": 0})

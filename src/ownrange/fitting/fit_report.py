@@ -1,18 +1,77 @@
 """What a fit found, how sure it is, and why that model was picked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ownrange.fitting.calibration import Calibration
+from ownrange.fitting.calibration import FlagRates
+from ownrange.fitting.estimation import Optimum
+from ownrange.fitting.likelihood import abnormal_term
 from ownrange.fitting.structure import Structure
 from ownrange.priors.prior import Prior
 from ownrange.results import Result, text_table
 from ownrange.screening.assumptions import Assumptions
+from ownrange.screening.screen import screen
+from ownrange.screening.simulation import simulate
+
+ALPHA = 0.001  # the default of `screen`, at which the verdict is given
+HISTORIES = (0, 3, 10)  # earlier readings
+_SIMULATED = 200  # people: their median is then within a few percent of the change
+_TOLERATED = 1.5  # times α: a rate whose interval lies above this did not hold
+
+
+class SetAside(NamedTuple):
+    """What the fit took for something other than ordinary variation."""
+
+    abnormal_share: float  # of subjects
+    rises: float  # events, and likewise falls
+    falls: float
+    rise: float  # typical size: a factor for a positive family, else a difference
+    fall: float
+    slips: float  # series with a slip, or far from everyone
+    factors: bool
+
+    def summary(self) -> list[str]:
+        sides = (("rise", self.rises, self.rise), ("fall", self.falls, self.fall))
+        found = [
+            f"{count:,.0f} {name}s of about {_change(size, self.factors)}"
+            for name, count, size in sides
+            if count >= 1
+        ]
+        lines = [
+            f"Abnormal, and kept out of the limits: about {self.abnormal_share:.1%} of subjects, "
+            f"with {' and '.join(found)}."
+            if found
+            else "No abnormal part was found in the cohort."
+        ]
+        return lines + [f"Taken for slips or far people: {self.slips:,.0f}."] * (self.slips >= 0.5)
+
+
+class Detectable(NamedTuple):
+    """The smallest changes flagged half the time, after each of HISTORIES; NaN for none."""
+
+    rise: np.ndarray
+    fall: np.ndarray
+    factors: bool
+
+    def summary(self) -> list[str]:
+        after = ", ".join(map(str, HISTORIES[:-1])) + f" and {HISTORIES[-1]}"
+        lines = [f"Flagged half the time at α = {ALPHA:g}, after {after} readings:"]
+        for name, sizes in (("rise", self.rise), ("fall", self.fall)):
+            if not np.isinf(sizes).all():
+                lines.append(f"  a {name} of {', '.join(_change(x, self.factors) for x in sizes)}")
+        return lines
+
+
+def _change(size: float, factor: bool) -> str:
+    return "none" if np.isnan(size) else f"×{size:.3g}" if factor else f"{size:+.3g}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FitReport(Result):
+    """`summary()` is the verdict, and `details()` the rest."""
+
     model: str
     subjects: int
     readings: int
@@ -23,32 +82,87 @@ class FitReport(Result):
     estimate: np.ndarray
     standard_error: np.ndarray
     reasons: tuple[str, ...]
-    calibration: Calibration
+    calibration: FlagRates
     checks: Assumptions
+    set_aside: SetAside
+    detectable: Detectable
+    side: str = "both"
 
     def to_dict(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in ("parameter", "estimate", "standard_error")}
 
     def summary(self) -> str:
         lines = [
-            f"Fitted {self.model} to {self.readings:,} readings of {self.subjects:,} subjects."
+            self._verdict(),
+            *self.set_aside.summary(),
+            *self.detectable.summary(),
+            f"Fitted {self.model} to {self.readings:,} readings of {self.subjects:,} subjects.",
         ]
         left_out = [f"{count:,} {why}" for why, count in self.left_out.items() if count]
-        if left_out:
-            lines.append(f"Left out: {', '.join(left_out)}.")
+        return "\n".join(lines + [f"Left out: {', '.join(left_out)}."] * bool(left_out))
+
+    def _verdict(self) -> str:
+        table = self.calibration
+        rows = np.flatnonzero(
+            (table.side == self.side) & (table.n == "all") & (table.alpha <= 0.01)
+        )
+        alpha = table.alpha[rows]
+        rate, low, high = (column[rows] / alpha for column in (table.rate, table.low, table.high))
+        figures = " and ".join(
+            f"{r:.2f} α ({a:.2f} to {b:.2f}) at {level:g}"
+            for r, a, b, level in zip(rate, low, high, alpha, strict=True)
+        )
+        events = (
+            self.set_aside.rises + self.set_aside.falls + self.set_aside.slips
+        ) / self.readings
+        if (low <= _TOLERATED).all():
+            opening = (
+                "α held" if (high < 2 * _TOLERATED).any() else "Too few readings to vouch for α"
+            )
+        elif events >= (table.flags[rows] / table.tests[rows] - _TOLERATED * alpha).max() / 2:
+            opening = "More flags than α, as abnormal readings give"
+        else:
+            opening = "α did not hold"
+        return f"{opening}: {table.tests[rows[0]]:,} held-out readings were flagged at {figures}."
+
+    def details(self) -> str:
+        """Why this model, its parameters, the flag rates by side and n, and the paper's checks."""
+        lines = []
         steps = [f"{step:g} ({count:,})" for step, count in self.steps.items() if step][:4]
         if steps:
-            lines.append(f"Rounding allowed for, by step (readings): {', '.join(steps)}.")
+            lines += [f"Rounding allowed for, by step (readings): {', '.join(steps)}.", ""]
         if self.reasons:
-            lines += ["", "Why this model (gain in held-out log density per reading):"]
-            lines += [f"  {reason}" for reason in self.reasons]
-        lines += ["", text_table(self.to_dict(), len(self.parameter))]
+            lines += ["Why this model (gain in held-out log density per reading):"]
+            lines += [*(f"  {reason}" for reason in self.reasons), ""]
+        lines += [text_table(self.to_dict(), len(self.parameter))]
         lines += ["", "On held-out subjects:", self.calibration.summary()]
         return "\n".join([*lines, "", "The paper's assumptions:", self.checks.summary()])
 
 
+def set_aside(found: Optimum) -> SetAside:
+    data, scores = found.data, found.scores
+    term, factors = abnormal_term(*found), data.family.positive
+    ordinary = 1 - np.bincount(data.explanations.series, scores.abnormal)
+    share = 1 - np.exp(data.by_subject(np.log(np.maximum(ordinary, 1e-12)))).mean()
+    counts = np.array([term.rise_rate, term.fall_rate]) * len(data.readings.row)
+    sizes = np.exp([term.rise, -term.fall]) if factors else np.array([term.rise, -term.fall])
+    return SetAside(
+        float(share), *counts.tolist(), *sizes.tolist(), float(scores.slip.sum()), factors
+    )  # type: ignore[call-arg]
+
+
+def detectable(prior: Prior, gap: float) -> Detectable:
+    """The median distance from an ordinary reading to its limit, among simulated people."""
+    prior, times = replace(prior, covariates=()), gap * np.arange(HISTORIES[-1] + 1)
+    values = simulate(prior, _SIMULATED, times=times)
+    result = screen(values, times=times, prior=prior, alpha=ALPHA, resolution=0, check_scale=False)
+    limits, values = np.array([result.upper, result.lower])[..., HISTORIES], values[:, HISTORIES]
+    rise, fall = np.median(limits / values if prior.positive else limits - values, axis=1)
+    return Detectable(rise, np.where((fall == 0) & prior.positive, np.nan, fall), prior.positive)
+
+
 def parameter_table(
-    structure: Structure, theta: np.ndarray, information: np.ndarray
+    structure: Structure, theta: np.ndarray, covariance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Names, estimates and standard errors (by the delta method) of everything reported."""
 
@@ -60,28 +174,25 @@ def parameter_table(
     estimate = np.array(list(found.values()))
     nudged = [list(figures(theta + step).values()) for step in 1e-6 * np.eye(len(theta))]
     slope = (nudged - estimate) / 1e-6
-    variance = (slope * np.linalg.solve(information, slope)).sum(axis=0)
-    return np.array(list(found)), estimate, np.sqrt(variance)
+    return np.array(list(found)), estimate, np.sqrt((slope * (covariance @ slope)).sum(axis=0))
 
 
 def variation(prior: Prior) -> dict[str, float]:
     """Within- and between-subject variation, and their ratio (Harris's index of individuality).
 
-    They are SDs for `normal` and CVs otherwise. The within-subject figure is the root mean square
-    over people, with outliers and without drift.
+    They are CVs for a positive family, and otherwise SDs. The within-subject figure is the root
+    mean square over people, with outliers and any fading state, and without drift.
     """
-    p = prior.population()
-    weight = np.exp(p.log_weight)
-    share, shift, sd = np.array(p.noises(outliers=True)).T
-    noise = share @ (sd**2 + (shift - share @ shift) ** 2)
-    within = np.exp(2 * (p.log_spread + p.spread_sd**2)) * noise
-    if prior.positive:
-        first, second = (weight @ np.exp(k * p.mean + (k * p.sd) ** 2 / 2) for k in (1, 2))
+    family, p, _ = prior.model
+    within = np.exp(2 * (p.log_spread + p.spread_sd**2)) * p.noise_variance()
+    between = p.set_point_moments()[1]
+    if family.positive:
+        first, second = (
+            np.exp(p.log_weight + k * p.mean + (k * p.sd) ** 2 / 2).sum() for k in (1, 2)
+        )
         between = second / first**2 - 1
-    else:
-        between = weight @ (p.sd**2 + (p.mean - weight @ p.mean) ** 2)
-    within = np.expm1(min(within, 500)) if prior.family == "lognormal" else within
-    kind = "cv" if prior.positive else "sd"
+    within = np.expm1(min(within, 500)) if family.logs else within
+    kind = "cv" if family.positive else "sd"
     return {
         f"within_subject_{kind}": within**0.5,
         f"between_subject_{kind}": between**0.5,

@@ -1,152 +1,235 @@
-"""A cohort's marginal likelihood under one model form, subject by subject."""
+"""A cohort's marginal likelihood, series by series, as a pure function of θ."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
-from ownrange.fitting.structure import Structure
-from ownrange.kernels import blocks, marginal
-from ownrange.kernels.marginal import Focus
-from ownrange.kernels.population import Population
-from ownrange.models import quadrature
+from ownrange.fitting.design import Design
+from ownrange.fitting.explanations import ORDINARY, SPIKE, SPIKES, Explanations, Sizes, explain
+from ownrange.fitting.structure import Events, Form, Structure, jacobian
+from ownrange.fitting.training import changes, on_scale, robust_sd
+from ownrange.kernels.parameters import SLIP_SPAN, Abnormal, Parameters
+from ownrange.models import marginal
 from ownrange.models.baselines import Baselines
-from ownrange.models.tracking import as_readings
+from ownrange.models.family import Family, Marginal
 
-_RULE, _CENSORED_RULE = (16, 20), (14, 40)
-_LANE, _BLOCK = 64, 4096  # readings; lanes for longer series are 8, 64, ... times as long
+# The chance of a slip, or of a far person, in a series. It is far lower than in screening, so that
+# real far readings widen the outlier term, which sets the limits.
+_SLIP_CHANCE = 1e-5
+_PLAIN_SLIP = 10.0  # typical changes between readings
+_NONSENSE_CHANCE = 1e-9  # that a whole series says nothing: this bounds the pull of any one
 
 
-class Likelihood:
-    """Called with θ, gives each subject's log likelihood [S] and its gradient in θ [S, P].
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """Training readings, with all that does not depend on a model's form or on θ."""
 
-    The density is that of the readings as reported, so that families can be compared.
-    """
+    readings: Readings
+    family: Family
+    sizes: Sizes
+    design: Design
+    rough_coefficients: np.ndarray
 
-    def __init__(self, structure: Structure, readings: Readings) -> None:
-        self.structure = structure
-        first = segments.starts(readings.subject)
-        self.subjects = readings.subject[first]
-        self._group = np.cumsum(first) - 1
-        self._n = np.bincount(self._group)
-        known = Baselines(readings, self.subjects, self._n, structure.family)
-        self._log_jacobian = np.zeros(len(self._n))
-        if structure.family == "lognormal":
-            self._log_jacobian -= np.bincount(self._group, known.value * (readings.censored == 0))
-        self._parts: Any = (
-            _Steady(known) if structure.family == "normal-cv" else _Tracked(known, structure)
+    @classmethod
+    def of(cls, readings: Readings, family: Family) -> "TrainingData":
+        design, value = Design.of(readings.covariates), on_scale(readings, family.positive)
+        coefficients = design.rough_coefficients(value, readings)
+        shift = design.matrix(readings.covariates) @ coefficients
+        value = value - shift
+        spread = robust_sd(value - np.median(value))
+        noise = max(robust_sd(changes(value, readings)), 1e-3 * spread)
+        sizes = Sizes(float(np.median(value)), max(spread, noise), noise)
+        return cls(readings._replace(shift=shift), family, sizes, design, coefficients)
+
+    def take(self, chosen: np.ndarray) -> "TrainingData":
+        return TrainingData(
+            self.readings.take(chosen),
+            self.family,
+            self.sizes,
+            self.design,
+            self.rough_coefficients,
         )
 
-    def __call__(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        population, jacobian = self.structure.population(theta), self.structure.jacobian(theta)
-        logs, scores = [], []
-        for k in range(self.structure.components):
-            log_likelihood, gradient = self._parts(_component(population, k), k)
-            logs.append(log_likelihood)
-            scores.append(np.column_stack(gradient) @ np.array(_component(jacobian, k)))
-        total = logsumexp(logs, axis=0)
-        share = np.exp(logs - total)
-        return total + self._log_jacobian, np.einsum("ks,ksp->sp", share, scores)
+    def structure(self, form: Form) -> Structure:
+        gaps = np.diff(self.readings.time)[~segments.starts(self.readings.subject)[1:]]
+        subjects = len(self.readings.time) - len(gaps)
+        gap = float(np.median(gaps)) if gaps.size else 1.0
+        return Structure(form, self.sizes, self.design, gap, subjects, len(gaps) / subjects)
 
+    @cached_property
+    def explanations(self) -> Explanations:
+        return explain(self.readings, self.family, self.sizes)
 
-def _component(population: Population, k: int) -> Population:
-    return Population._make([field[..., k] for field in population[:3]] + list(population[3:]))
+    @cached_property
+    def subjects(self) -> np.ndarray:
+        return np.unique(self.readings.subject)
 
-
-class _Steady:
-    """`normal-cv`, from each subject's moments and bounds."""
-
-    def __init__(self, known: Baselines) -> None:
-        self._size = len(known.n)
-        exact, censored = np.flatnonzero(~known.censored), np.flatnonzero(known.censored)
-        self._batches: list[Any] = [(exact, quadrature.take(known.moments, exact), None, _RULE)]
-        if censored.size:
-            moments = quadrature.take(known.moments, censored)
-            self._batches.append((censored, moments, known.bounds(censored), _CENSORED_RULE))
-
-    def __call__(self, prior: Population, _: int) -> tuple[np.ndarray, np.ndarray]:
-        found = np.empty((1 + len(prior), self._size))
-        for rows, moments, bounds, rule in self._batches:
-            if rows.size:
-                priors = quadrature.repeated(prior, rows.shape)
-                out = blocks.run(
-                    marginal.of_normal_cv, (priors, moments, bounds), block=128, rule=rule
-                )
-                found[:, rows] = jax.tree.leaves(out)
-        return found[0], found[1:]
-
-
-class _Tracked:
-    """`normal` and `lognormal`, by Gauss–Hermite nodes that follow each subject's posterior.
-
-    Between calls it keeps what each subject's readings say about log σ, as a normal likelihood.
-    Joined with the next prior, that places the next nodes.
-    """
-
-    def __init__(self, known: Baselines, structure: Structure) -> None:
-        readings, n = as_readings(known), known.n
-        group = np.cumsum(readings.first) - 1
-        last = np.roll(readings.first, -1)
-        self._size, self._scale = len(n), structure.scale
-        self._terms: dict[str, Any] = {
-            "outliers": structure.outliers,
-            "censoring": bool(readings.censored.any()),
-        }
-        self._batches: list[Any] = []
-        widths = _LANE * 8 ** np.ceil(np.log2(np.maximum(n / _LANE, 1)) / 3).astype(int)
-        for width in np.unique(widths).tolist():
-            rows = np.flatnonzero(widths[group] == width)
-            index, slot = segments.lanes(group[rows], width)
-            lanes = quadrature.take(readings, rows[index])
-            ends = np.zeros(index.shape, bool)
-            ends.flat[slot[last[rows]]] = True
-            # A spare slot starts afresh, so that it adds nothing to the subject before it.
-            spare = np.ones(index.shape, bool)
-            spare.flat[slot] = False
-            lanes = lanes._replace(first=lanes.first | spare)
-            self._batches.append((lanes, ends, group[rows[index]]))
-
-        steps = np.where(readings.first, 0, abs(np.diff(known.value, prepend=0)))
-        rough = np.bincount(group, steps + np.sqrt(known.rounding)) / np.maximum(n - 1, 1) / 1.13
-        rough = np.maximum(rough, 0.01 * structure.scale)
-        self._most = 2.0 * n
-        precision = np.minimum(n - 1.0, 30)
-        self._evidence = dict.fromkeys(
-            range(structure.components), (precision, precision * np.log(rough))
+    def by_subject(self, by_series: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(
+            by_series, np.flatnonzero(segments.starts(self.explanations.subject))
         )
-        self._unsettled = set(self._evidence)
 
-    def __call__(self, prior: Population, k: int) -> tuple[np.ndarray, np.ndarray]:
-        if k in self._unsettled:
-            self._unsettled.remove(k)
-            for _ in range(1 + 2 * (len(self._batches) > 1 or self._most.max() > 2 * _LANE)):
-                self(prior, k)
-        precision, pull = self._evidence[k]
-        m, s = prior.log_spread, prior.spread_sd
-        joined = 1 + precision * s**2
-        focus = Focus(s * (pull - precision * m) / joined, joined**-0.5)
+    def slips(self) -> np.ndarray:
+        """Which readings are plainly typing slips, for the methods that have no likelihood."""
+        cases = self.explanations
+        events = cases.event_of[abs(cases.size) > _PLAIN_SLIP * self.sizes.noise]
+        plain = np.isin(
+            cases.readings.subject, events[np.isin(cases.kind[events], (SPIKE, SPIKES))]
+        )
+        place = np.argsort(self.readings.row)
+        at = place[np.searchsorted(self.readings.row, cases.readings.row[plain], sorter=place)]
+        slips = np.zeros(len(place), bool)
+        slips[at[cases.readings.value[plain] != self.readings.value[at]]] = True
+        return slips
 
-        found = np.empty((3, self._size))
-        gradient = np.zeros((len(prior), self._size))
-        for lanes, ends, subject in self._batches:
-            log_likelihood, slopes, refocus = blocks.run(
-                marginal.of_filter,
-                (lanes, ends, quadrature.take(focus, subject)),
-                (prior, self._scale),
-                block=max(_BLOCK // ends.shape[1], 1),
-                grow=16 if ends.shape[1] == _LANE else 1,
-                **self._terms,
-            )
-            found[:, subject[ends]] = [a[ends] for a in (log_likelihood, *refocus)]
-            gradient += [np.bincount(subject.ravel(), a.ravel(), self._size) for a in slopes]
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        return self.design.matrix(self.explanations.readings.covariates)
 
-        if np.isfinite(found).all():
-            # Nodes that missed the posterior see it as a spike at their edge: do not shrink to it.
-            missed = abs(found[1] - focus.centre) > 2 * focus.width
-            width = np.where(missed, 2 * focus.width, np.maximum(found[2], focus.width / 3))
-            precision = np.clip((width**-2 - 1) / s**2, 0, self._most)
-            self._evidence[k] = precision, found[1] * (1 + precision * s**2) / s + precision * m
-        return found[0], gradient
+    @cached_property
+    def unshifted(self) -> "_Prepared":
+        return _prepare(self.family, self.explanations.readings)
+
+    @cached_property
+    def log_nonsense(self) -> np.ndarray:
+        """Each series' density if all its readings were slips."""
+        readings = self.explanations.readings.take(slice(len(self.readings.row)))
+        stretch = on_scale(readings, logs=True) if self.family.positive else 0.0
+        flat = -np.log(SLIP_SPAN * self.sizes.spread) - stretch
+        each = np.where(readings.censored == 0, flat, np.log(0.5))
+        return np.log(_NONSENSE_CHANCE) + np.bincount(readings.subject, each)
+
+
+class _Prepared(NamedTuple):
+    marginal: Callable[[Parameters], Marginal]
+    log_jacobian: np.ndarray  # [E] from the family's scale to the readings'
+    value_by_shift: np.ndarray  # [N] derivative of the value on the family's scale
+
+
+def _prepare(family: Family, readings: Readings) -> _Prepared:
+    n = np.bincount(readings.subject)
+    known = Baselines(readings, np.arange(len(n)), n, family.logs)
+    log_jacobian = (
+        -np.bincount(readings.subject, known.value * (readings.censored == 0)) * family.logs
+    )
+    by_shift = -known.value if family.spread_is_cv else -np.ones(len(known.value))
+    return _Prepared(marginal.prepare(family, known), log_jacobian, by_shift)
+
+
+class Scores(NamedTuple):
+    """The density is that of the readings as reported, so that families can be compared."""
+
+    log_likelihood: np.ndarray  # [series]
+    gradient: np.ndarray  # [series, P] in θ
+    abnormal: np.ndarray  # [E] the probability of each explanation as an abnormal event
+    slip: np.ndarray  # [E] and as a slip, or a far person
+
+
+def likelihood(structure: Structure, data: TrainingData, theta: np.ndarray) -> Scores:
+    cases = data.explanations
+    log_density, gradient = _ordinary(structure, data, theta)
+    log_density += cases.log_factor
+    events = np.bincount(cases.event_of, minlength=len(cases.kind))
+    slip = events * np.log(_SLIP_CHANCE / (SLIP_SPAN * data.sizes.spread))
+    # Slips come in runs, as when one laboratory reports in another unit.
+    slip -= np.maximum(events - 1, 0) * np.log(_SLIP_CHANCE) / 2
+    weights = [np.where(cases.kind == ORDINARY, 0.0, -np.inf), np.where(events > 0, slip, -np.inf)]
+    block = structure.blocks["abnormal"]
+    if structure.form.abnormal:
+        weights[0] = _log_chances(structure.events(theta), cases)
+
+    joint = np.array(weights) + log_density
+    top = data.log_nonsense.copy()
+    np.maximum.at(top, cases.series, joint.max(axis=0))
+    shares = np.exp(joint - top[cases.series])
+    total = np.bincount(cases.series, shares.sum(axis=0)) + np.exp(data.log_nonsense - top)
+    shares /= total[cases.series]
+    gradient *= shares.sum(axis=0)[:, None]
+    if structure.form.abnormal:
+
+        def chances(part: np.ndarray) -> np.ndarray:
+            padded = np.pad(part, [(0, 0), (block.start, 0)])
+            return _log_chances(structure.events(padded), cases)
+
+        gradient[:, block] = (shares[0] * jacobian(chances, theta[block])).T
+    by_series = _summing(cases.series) @ gradient
+    return Scores(top + np.log(total), by_series, shares[0] * (cases.kind != ORDINARY), shares[1])
+
+
+def _ordinary(
+    structure: Structure, data: TrainingData, theta: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log density of what each explanation leaves [E], and its gradient [E, P]."""
+    family, readings = data.family, data.explanations.readings
+    if data.design.size:
+        shift = data.matrix @ structure.coefficients(theta)
+        prepared = _prepare(family, family.without(readings, shift))
+        stretched = (readings.censored == 0) * family.positive
+        log_jacobian = prepared.log_jacobian - np.bincount(readings.subject, shift * stretched)
+    else:
+        prepared = data.unshifted
+        log_jacobian = prepared.log_jacobian
+
+    parameters, slopes = structure.parameters(theta), jacobian(structure.parameters, theta)
+    logs, gradients = [], []
+    for k in range(structure.form.components):
+        found = prepared.marginal(
+            _component(parameters, slice(k, k + 1))._replace(log_weight=np.zeros(1))
+        )
+        by_field = found.gradient._replace(log_weight=np.ones_like(found.log_likelihood))
+        gradient = np.array(jax.tree.leaves(by_field)).T @ jax.tree.leaves(_component(slopes, k))
+        if data.design.size:
+            by_shift = found.by_value * prepared.value_by_shift - stretched * family.spread_is_cv
+            by_effect = _summing(readings.subject) @ (by_shift[:, None] * data.matrix)
+            gradient[:, structure.blocks["effects"]] = by_effect * data.sizes.spread
+        # A series with a slip in it can overflow, and then this explanation of it has no weight.
+        finite = np.isfinite(found.log_likelihood + gradient.sum(axis=1))
+        logs.append(np.where(finite, parameters.log_weight[k] + found.log_likelihood, -1e30))
+        gradients.append(np.where(finite[:, None], gradient, 0))
+    total = logsumexp(logs, axis=0)
+    return total + log_jacobian, np.einsum("ke,kep->ep", np.exp(logs - total), gradients)
+
+
+def _component(parameters: Parameters, k: int | slice) -> Parameters:
+    return Parameters._make([field[..., k] for field in parameters[:3]] + list(parameters[3:]))
+
+
+def _summing(group: np.ndarray) -> csr_array:
+    return csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
+
+
+def _by_side(events: Events, cases: Explanations) -> np.ndarray:
+    """[..., 2, V]: the joint density of each event's size, and its being a rise or a fall."""
+    variance = events.sd[..., None] ** 2 + cases.error
+    exponent = -((cases.size - events.mean[..., None]) ** 2) / (2 * variance)
+    return events.sides[..., None] * np.exp(exponent) / np.sqrt(2 * np.pi * variance) + 1e-200
+
+
+def _log_chances(events: Events, cases: Explanations) -> np.ndarray:
+    """[..., E]: each explanation's prior probability, with the density of its events' sizes."""
+    ordinary = 1 - events.kinds.sum(axis=-1, keepdims=True)
+    # A far person is never abnormal: a true group, such as low excretors of T, would pass for that.
+    kinds = np.concatenate([ordinary, events.kinds, np.full_like(ordinary, 1e-200)], axis=-1)
+    log_chance = np.log(kinds)[..., cases.kind]
+    np.add.at(log_chance.T, cases.event_of, np.log(_by_side(events, cases).sum(axis=-2)).T)
+    return log_chance
+
+
+def abnormal_term(
+    structure: Structure, data: TrainingData, theta: np.ndarray, scores: Scores
+) -> Abnormal:
+    """What screening needs of the abnormal part: each side's events per reading, and their size."""
+    if not structure.form.abnormal:
+        return Abnormal()
+    events, cases = structure.events(theta), data.explanations
+    density = _by_side(events, cases)
+    rates = density / density.sum(axis=0) @ scores.abnormal[cases.event_of] / len(data.readings.row)
+    return Abnormal(*np.column_stack([rates, abs(events.mean), events.sd]).ravel().tolist())

@@ -1,157 +1,235 @@
 """Pick a model's family, components and terms by held-out predictive density."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ownrange import arguments
+from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
-from ownrange.fitting import estimation
-from ownrange.fitting.estimation import Estimate, NotConverged
-from ownrange.fitting.likelihood import Likelihood
+from ownrange.fitting import estimation, training
+from ownrange.fitting.estimation import NotConverged, Optimum
+from ownrange.fitting.likelihood import TrainingData, likelihood
+from ownrange.fitting.structure import TERMS, Form
+from ownrange.models.families import FAMILIES, PAPERS
 
-MOST_COMPONENTS = 4
+METHODS = ("likelihood", "two-stage", "pairs")
+MOST_COMPONENTS, MOST_GIVEN_COMPONENTS = 4, 6
 _SUBJECTS_PER_COMPONENT = 15
-_MOST_READINGS = 60_000  # models are compared on a random sample of subjects of about this size
-_FEWEST_SAMPLED = 400  # subjects
+# Log density a subject. A large cohort would take ever more components for slighter gains, and
+# narrow ones leave the population's tails too light.
+_LEAST_FOR_COMPONENT = 0.02
+_MOST_READINGS = 40_000  # models are compared on a random sample of subjects of about this size
+_FEWEST_SAMPLED = 200  # subjects
 _STANDARD_ERRORS = 2.0
 # A gain that rests on a few far readings has a large standard error however real it is. If the
 # smaller model is true, a held-out likelihood ratio of exp(5) arises about once in 150 at most.
 _DECISIVE = 5.0
+_CLOSE_DAYS, _CLOSE_SHARE = 30.0, 0.25  # a fading state is tried if this share of gaps is so short
+# No family's shape makes up for lacking a term that gains this much in log density a reading.
+_OUT_OF_REACH = 0.02
+_ROUGHER_FROM = 5000  # readings; with more, the gains that matter are larger too
+_USUAL_TRIALS = 7
 
 
-class Form(NamedTuple):
-    family: str
-    components: int
-    drift: bool
-    outliers: bool
+class Wishes(NamedTuple):
+    """The arguments of `fit_prior` that shape a model. None leaves the choice to the data."""
+
+    family: str = "auto"
+    components: int | None = None
+    drift: bool | None = None
+    fading: bool | None = None
+    outliers: bool | None = None
+    abnormal: bool | None = None
+
+    def checked(self, method: str, timed: bool) -> "Wishes":
+        arguments.choice(self.family, "family", ("auto", *FAMILIES))
+        arguments.choice(method, "method", METHODS)
+        if self.components is not None:
+            arguments.count(self.components, "components", most=MOST_GIVEN_COMPONENTS)
+        for term in TERMS:
+            if getattr(self, term) not in (None, True, False):
+                raise ValueError(f"{term} must be True, False or None")
+        if method != "likelihood" and self.family not in ("auto", PAPERS.name):
+            raise ValueError(f"the {method} method fits only the family {PAPERS.name}")
+        named = FAMILIES.get(self.family) if method == "likelihood" else PAPERS
+        if (named and not self.allow(named.name)) or (self.abnormal and method != "likelihood"):
+            raise ValueError("these terms need the family normal or lognormal, by likelihood")
+        if not timed and (self.drift or self.fading):
+            raise ValueError("drift and a fading state need the readings' times")
+        return self if timed else self._replace(drift=False, fading=False)
+
+    def allow(self, family: str) -> bool:
+        return all(_takes(family, term) for term in TERMS if getattr(self, term))
+
+
+def _takes(family: str, term: str) -> bool:
+    return term == "abnormal" or term in FAMILIES[family].terms
 
 
 class Trial(NamedTuple):
     """One form, fitted without each fold in turn."""
 
-    fits: list[Estimate]
+    fits: list[Optimum]
     held_out: np.ndarray  # each subject's log density under the fit that left it out
 
 
-@dataclass
 class Selection:
-    """A greedy search. `components`, `drift` and `outliers` are fixed unless they are None."""
+    """A greedy search over forms, on the readings that every candidate family allows."""
 
-    readings: Readings
-    families: tuple[str, ...]
-    components: int | None
-    drift: bool | None
-    outliers: bool | None
-    seed: int
-    say: Callable[[str], None]
-    trials: dict[Form, Trial | None] = field(default_factory=dict)
-    reasons: list[str] = field(default_factory=list)
+    def __init__(
+        self, readings: Readings, wishes: Wishes, seed: int, say: Callable[[str], None]
+    ) -> None:
+        self.wishes, self.say = wishes, say
+        named = FAMILIES.get(wishes.family)
+        families = [named] if named else training.eligible_families(readings)
+        self.families = [family.name for family in families if wishes.allow(family.name)]
+        strictest = max(families, key=lambda family: (family.logs, family.positive))
+        common = training.training_set(readings, strictest)
 
-    def __post_init__(self) -> None:
-        subject = self.readings.subject
-        present = np.unique(subject)
-        rank = np.zeros(subject.max() + 1, int)
-        rank[present] = np.random.default_rng(self.seed).permutation(len(present))
-        self.folds = 2 if len(present) >= 200 else 4
-        self.fold = rank % self.folds  # by subject
-        self.subjects = min(
-            len(present), max(len(present) * _MOST_READINGS // len(subject), _FEWEST_SAMPLED)
+        present = np.unique(common.subject)
+        # Subjects draw their places in the order of the input, so their labels cannot matter.
+        first_rows = np.minimum.reduceat(
+            common.row, np.flatnonzero(segments.starts(common.subject))
         )
-        self.sample = self.readings.take(rank[subject] < self.subjects)
+        rank = np.full(readings.subject.max() + 1, -1)
+        rank[present[np.argsort(first_rows)]] = np.random.default_rng(seed).permutation(
+            len(present)
+        )
+        self.folds = 2 if len(present) >= 200 else 4  # a small cohort cannot spare half
+        self.fold = rank % self.folds  # by subject
+        sampled = max(len(present) * _MOST_READINGS // len(common.row), _FEWEST_SAMPLED)
+        self.subjects = min(len(present), sampled)
+        self.sample = common.take(rank[common.subject] < self.subjects)
+        self.trials: dict[Form, Trial | None] = {}
+        self.reasons: dict[str, str] = {}
+        self._data: dict[str, list[tuple[TrainingData, TrainingData]]] = {}
 
     def choose(self) -> Form:
-        start = Form("", self.components or 1, bool(self.drift), bool(self.outliers))
-        best = self._best_family(start)
-        best = self._best_family(self._add_components(best))
-        additive = [f for f in self.families if f != "normal-cv"]
-        if additive and None in (self.drift, self.outliers):
-            plain = self._best_family(best, additive)
-            wider = self._add_terms(plain)
-            if wider != plain:
-                wider = self._best_family(wider)
-                terms = " and ".join(term for term in ("drift", "outliers") if getattr(wider, term))
-                name = f"{wider.family} with {terms}, in place of normal-cv"
-                if best.family != "normal-cv" or self._improves(wider, best, name):
-                    best = self._add_components(wider)
-                else:
-                    self._forget("drift:", "outliers:")
-        for family in self.families:
-            rivals = [form for form in self.trials if form.family == family and self.trials[form]]
-            if family != best.family and rivals:
-                gain, error = self.gain(best, max(rivals, key=self._density))
-                self.reasons.append(f"{best.family} over {family}: {_worded(gain, error)}")
-        return best
+        """Every candidate may have an abnormal part, so that no other term is taken to fit one."""
+        wishes = self.wishes
+        asked = (bool(getattr(wishes, term)) for term in TERMS[:-1])
+        start = Form("", wishes.components or 1, *asked, wishes.abnormal is not False)  # type: ignore[call-arg]
+        flexible = [name for name in self.families if FAMILIES[name].terms] or self.families[:1]
+        plain = self._best([start._replace(family=name) for name in flexible])
+        best = self._add_components(self._add_terms(plain))
+        near = [
+            f for f in flexible if self.gain(plain, plain._replace(family=f))[0] < _OUT_OF_REACH
+        ]
+        rivals = [best._replace(family=name) for name in near]
+        if not self._wanders(plain):
+            others = [name for name in self.families if name not in flexible]
+            rivals += [start._replace(family=name, components=best.components) for name in others]
+        winner = self._best(rivals)
+        if winner.family != best.family:
+            winner = self._add_components(winner)
+        return self._without_needless(winner)
+
+    def _wanders(self, plain: Form) -> bool:
+        timed = [f for f in self.trials if f._replace(drift=False, fading=False) == plain != f]
+        return any(self.gain(form, plain)[0] > _OUT_OF_REACH for form in timed)
 
     def gain(self, form: Form, over: Form) -> tuple[float, float]:
         """In held-out log density per reading, with its standard error over subjects."""
-        new, old = self.trial(form), self.trial(over)
+        old, new = self.trial(over), self.trial(form, over)
         if new is None or old is None:
             return (-np.inf if new is None else np.inf), 0.0
         difference, size = new.held_out - old.held_out, len(self.sample.value)
         return difference.sum() / size, difference.std() * len(difference) ** 0.5 / size
 
-    def trial(self, form: Form) -> Trial | None:
+    def trial(self, form: Form, near: Form | None = None) -> Trial | None:
         """None if the form could not be fitted."""
         if form not in self.trials:
+            done = len(self.trials) + 1
+            self.say(f"Trying model {done} of about {max(_USUAL_TRIALS, done)}: {form.describe()}")
             try:
-                self.trials[form] = self._cross_fit(form)
+                self.trials[form] = self._cross_fit(form, self.trials.get(near) if near else None)
             except NotConverged:
                 self.trials[form] = None
         return self.trials[form]
 
-    def _cross_fit(self, form: Form) -> Trial:
-        fold, fits, held_out = self.fold[self.sample.subject], [], []
-        for k in range(self.folds):
-            training = self.sample.take(fold != k)
-            structure = estimation.structure_for(training, *form)
-            if not k:
-                self.say(f"Trying {structure.describe()}")
-            fits.append(estimation.estimate(structure, training, estimation.ROUGH))
-            held_out.append(Likelihood(structure, self.sample.take(fold == k))(fits[-1].theta)[0])
-        if not np.isfinite(np.concatenate(held_out)).all():
-            raise NotConverged
+    def _cross_fit(self, form: Form, near: Trial | None) -> Trial:
+        if form.family not in self._data:
+            whole, fold = (
+                TrainingData.of(self.sample, FAMILIES[form.family]),
+                self.fold[self.sample.subject],
+            )
+            parts = [whole.take(fold == k) for k in range(self.folds)]
+            rests = (
+                parts[::-1]
+                if self.folds == 2
+                else [whole.take(fold != k) for k in range(self.folds)]
+            )
+            self._data[form.family] = list(zip(rests, parts, strict=True))
+        fits: list[Optimum] = []
+        held_out = []
+        for rest, part in self._data[form.family]:
+            start = fits[-1] if fits else near and near.fits[0]
+            tolerance = estimation.ROUGH * max(1, len(rest.readings.row) / _ROUGHER_FROM)
+            fits.append(found := estimation.estimate(form, rest, tolerance, start))
+            with np.errstate(all="ignore"):
+                held_out.append(part.by_subject(likelihood(found.structure, part, found.theta)[0]))
         return Trial(fits, np.concatenate(held_out))
 
-    def _density(self, form: Form) -> float:
-        trial = self.trial(form)
-        return trial.held_out.sum() if trial else -np.inf
-
-    def _best_family(self, form: Form, among: list[str] | None = None) -> Form:
-        wide = form.drift or form.outliers
-        families = [f for f in among or self.families if not (wide and f == "normal-cv")]
-        return max((form._replace(family=family) for family in families), key=self._density)
+    def _best(self, forms: list[Form]) -> Form:
+        """The first, which has a working lower tail, unless a later one is clearly better."""
+        best = forms[0]
+        for form in forms[1:]:
+            gain, error = self.gain(form, best)
+            taken = gain > _STANDARD_ERRORS * error
+            self._note(f"{form.family} in place of {best.family}", taken, gain, error)
+            best = form if taken else best
+        return best
 
     def _add_components(self, form: Form) -> Form:
         most = min(MOST_COMPONENTS, self.subjects // _SUBJECTS_PER_COMPONENT)
-        while self.components is None and form.components < most:
+        while self.wishes.components is None and form.components < most:
             more = form._replace(components=form.components + 1)
-            if not self._improves(more, form, f"{more.components} components"):
+            least = _LEAST_FOR_COMPONENT * self.subjects / len(self.sample.value)
+            if not self._improves(more, form, f"{more.components} components", least):
                 break
             form = more
         return form
 
     def _add_terms(self, form: Form) -> Form:
-        for term in ("drift", "outliers", "drift"):
-            if getattr(self, term) is None and not getattr(form, term):
-                wider = (
-                    form._replace(drift=True) if term == "drift" else form._replace(outliers=True)
-                )
+        gaps = np.diff(self.sample.time)[~segments.starts(self.sample.subject)[1:]]
+        close = np.mean(gaps <= _CLOSE_DAYS) >= _CLOSE_SHARE
+        for term in ("drift", *["fading"] * int(close), "outliers"):
+            if getattr(self.wishes, term) is None and _takes(form.family, term):
+                added: dict[str, Any] = {term: True}
+                wider = form._replace(**added)
                 form = wider if self._improves(wider, form, term) else form
         return form
 
-    def _improves(self, form: Form, over: Form, name: str) -> bool:
+    def _without_needless(self, form: Form) -> Form:
+        """Drop a term that later ones made needless, and an abnormal part that finds nothing."""
+        if form.drift and form.fading and self.wishes.drift is None:
+            steady = form._replace(drift=False)
+            self.trial(steady, form)
+            form = form if self._improves(form, steady, "drift") else steady
+        if self.wishes.abnormal is not None:
+            return form
+        clean = form._replace(abnormal=False)
+        self.trial(clean, form)
+        if not self._improves(form, clean, "abnormal"):
+            return clean
+        if not form.outliers and self.wishes.outliers is None and _takes(form.family, "outliers"):
+            # Heavy tails on both sides are ordinary, and must not pass for abnormal readings.
+            gain, error = self.gain(heavy := clean._replace(outliers=True), form)
+            self._note("outliers in place of abnormal", gain > 0, gain, error)
+            return heavy if gain > 0 else form
+        return form
+
+    def _improves(self, form: Form, over: Form, name: str, least: float = 0.0) -> bool:
         """More parameters are taken only for a gain that chance does not explain."""
         gain, error = self.gain(form, over)
-        taken = gain > min(_STANDARD_ERRORS * error, _DECISIVE / len(self.sample.value))
-        self._forget(f"{name}:")
-        self.reasons.append(f"{name}: {'taken' if taken else 'not taken'}, {_worded(gain, error)}")
+        taken = gain > max(min(_STANDARD_ERRORS * error, _DECISIVE / len(self.sample.value)), least)
+        self._note(name, taken, gain, error)
         return bool(taken)
 
-    def _forget(self, *openings: str) -> None:
-        self.reasons = [reason for reason in self.reasons if not reason.startswith(openings)]
-
-
-def _worded(gain: float, error: float) -> str:
-    return f"{gain:+.4f} ± {error:.4f}" if np.isfinite(gain) else "one of the two did not converge"
+    def _note(self, name: str, taken: bool, gain: float, error: float) -> None:
+        worded = (
+            f"{gain:+.4f} ± {error:.4f}" if np.isfinite(gain) else "one of the two did not converge"
+        )
+        self.reasons[name] = f"{name}: {'taken' if taken else 'not taken'}, {worded}"

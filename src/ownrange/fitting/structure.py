@@ -1,90 +1,150 @@
-"""A model's form, and the unconstrained parameters that an optimiser moves."""
+"""A model's form, and the unconstrained parameters θ that an optimiser moves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
+import jax
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from ownrange.kernels.population import Population
-from ownrange.priors.prior import (
-    DAYS_PER_YEAR,
-    LARGEST_WITHIN_GSD,
-    Component,
-    Drift,
-    Outliers,
-    Prior,
-)
+from ownrange.cohort.times import DAYS_PER_YEAR
+from ownrange.fitting.design import Design
+from ownrange.fitting.explanations import Sizes
+from ownrange.kernels.parameters import Fading, Outliers, Parameters
+from ownrange.models.families import FAMILIES
+from ownrange.priors.prior import LARGEST_WITHIN_GSD, Component, Drift, Prior
+
+T = TypeVar("T")
+
+TERMS = ("drift", "fading", "outliers", "abnormal")
 
 # The ranges of the parameters that have two ends.
 _SPREAD_SD = (0.02, float(np.log(LARGEST_WITHIN_GSD)))
+_FADING_DAYS = (0.5, 120.0)  # anything slower is drift
 _OUTLIER_RATE = (1e-4, 0.25)
 _OUTLIER_SCALE = (1.5, 20.0)
 _FAR_SHARE = (0.0, 0.3)
+# Outliers that could lean further, in their own SDs, would become a model of the doping.
+_LEAN = (-0.35, 0.35)
+_ABNORMAL_SHARE = (0.0, 0.3)  # of series
+_ABNORMAL_WIDTH = (0.02, 0.4)  # over its mean, so that abnormal events stay clear of zero
+_LEAST_ABNORMAL = 3.5  # typical changes between readings
+
 _NARROWEST = 0.02  # component, in population SDs
 _PENALTY_SD = 3.0
-_SPREAD_ALLOWANCE = 6.0
-_FEWEST_MEMBERS = 6
+_SPREAD_ALLOWANCE = 6.0  # set by simulation, so that cohorts of 20 hold α for new people
+_FEWEST_MEMBERS = 6  # of a component, in widening it: Student's t explodes below that
+
+
+class Form(NamedTuple):
+    family: str
+    components: int = 1
+    drift: bool = False
+    fading: bool = False
+    outliers: bool = False
+    abnormal: bool = False
+
+    def describe(self) -> str:
+        parts = [self.family, f"{self.components} component{'s' * (self.components > 1)}"]
+        return ", ".join(parts + [term for term in TERMS if getattr(self, term)])
+
+
+class Events(NamedTuple):
+    """How many series are abnormal, and by how much, on the scale of the set points."""
+
+    kinds: np.ndarray  # [3] shares of series with a spike, with several, and with a lasting move
+    sides: np.ndarray  # [2] shares of events that are rises and falls
+    mean: np.ndarray  # [2]
+    sd: np.ndarray  # [2]
 
 
 @dataclass(frozen=True)
 class Structure:
-    """`origin` and `scale` are the readings' centre and SD on the scale of the set points.
+    """A form, scaled to a cohort so that zero is an ordinary value for every θ."""
 
-    θ holds the components' log odds against the first, their means and their log SDs; then two
-    numbers for the spread; then one for drift and four for outliers, where present.
-    """
-
-    family: str
-    components: int
-    drift: bool
-    outliers: bool
-    origin: float
-    scale: float
+    form: Form
+    sizes: Sizes
+    design: Design
     typical_gap: float
     subjects: int
     repeats: float  # readings after the first, per subject
 
+    @cached_property
+    def blocks(self) -> dict[str, slice]:
+        """Where each group of numbers lies in θ."""
+        k, form = self.form.components, self.form
+        widths = {"odds": k - 1, "mean": k, "log_sd": k, "spread": 2, "effects": self.design.size}
+        widths |= {
+            term: w * getattr(form, term) for term, w in zip(TERMS, (1, 2, 4, 8), strict=True)
+        }
+        ends = np.cumsum(list(widths.values())).tolist()
+        return {
+            name: slice(end - w, end) for (name, w), end in zip(widths.items(), ends, strict=True)
+        }
+
     @property
     def size(self) -> int:
-        return 3 * self.components + 1 + self.drift + 4 * self.outliers
+        return self.blocks[TERMS[-1]].stop
 
-    def describe(self) -> str:
-        parts = [self.family, f"{self.components} component{'s' * (self.components > 1)}"]
-        return ", ".join(parts + ["drift"] * self.drift + ["outliers"] * self.outliers)
-
-    def population(self, theta: np.ndarray) -> Population:
+    def parameters(self, theta: np.ndarray) -> Parameters:
         """θ may have leading axes. It may also be complex, which is how `jacobian` works."""
-        k = self.components
-        odds, mean, log_sd, rest = np.split(theta, [k - 1, 2 * k - 1, 3 * k - 1], axis=-1)
-        zero = np.zeros_like(theta[..., 0])
-        odds = np.concatenate([zero[..., None], odds], axis=-1)
-        outliers: Any = (zero, zero + 1, zero, zero)
-        if self.outliers:
-            rate, scale, shift, far = np.moveaxis(rest[..., -4:], -1, 0)
-            rate, scale = _within(rate - 2, _OUTLIER_RATE), _within(scale - 2, _OUTLIER_SCALE)
-            outliers = rate, scale, shift, _within(far - 2, _FAR_SHARE)
-        return Population(
-            odds - np.log(np.exp(odds).sum(axis=-1, keepdims=True)),
-            self.origin + self.scale * mean,
-            self.scale * (_NARROWEST + np.exp(log_sd)),
-            rest[..., 0] + np.log(self.scale) - 1,
-            _within(rest[..., 1] - 1, _SPREAD_SD),
-            np.exp(rest[..., 2] - 3) / self.typical_gap if self.drift else zero,
-            *outliers,
+        form, (centre, spread, noise) = self.form, self.sizes
+        odds, mean, log_sd = (theta[..., self.blocks[name]] for name in ("odds", "mean", "log_sd"))
+        log_spread, spread_sd = self._numbers(theta, "spread")
+        found = Parameters(
+            np.log(_shares(odds)),
+            centre + spread * mean,
+            spread * (_NARROWEST + np.exp(log_sd)),
+            np.log(noise) + log_spread,
+            _within(spread_sd - 1, _SPREAD_SD),
         )
+        if form.drift:
+            (drift,) = self._numbers(theta, "drift")
+            found = found._replace(drift=np.exp(drift - 2) / self.typical_gap)
+        if form.fading:
+            variance, days = self._numbers(theta, "fading")
+            days = np.exp(_within(days, np.log(_FADING_DAYS)))
+            found = found._replace(fading=Fading(np.exp(variance), days))
+        if form.outliers:
+            rate, scale, lean, far = self._numbers(theta, "outliers")
+            rate, scale = _within(rate - 2, _OUTLIER_RATE), _within(scale - 2, _OUTLIER_SCALE)
+            shift, far = scale * _within(lean, _LEAN), _within(far - 2, _FAR_SHARE)
+            found = found._replace(outliers=Outliers(rate, scale, shift, far))
+        return found
 
-    def jacobian(self, theta: np.ndarray) -> Population:
-        """Each field's derivative in each θ, on a leading axis, by complex steps."""
-        stepped = self.population(theta + 1e-30j * np.eye(self.size))
-        return Population(*(field.imag * 1e30 for field in stepped))
+    def events(self, theta: np.ndarray) -> Events:
+        share, side, kinds, mean, width = np.split(
+            theta[..., self.blocks["abnormal"]], [1, 2, 4, 6], -1
+        )
+        mean = _LEAST_ABNORMAL * self.sizes.noise * (1 + np.exp(mean - 0.5))
+        kinds = _within(share - 2.5, _ABNORMAL_SHARE) * _shares(kinds)
+        return Events(kinds, _shares(side), mean * [1, -1], mean * _within(width, _ABNORMAL_WIDTH))
 
-    def start(self, weight: Any, mean: Any, sd: Any, spread: float) -> np.ndarray:
-        """θ for these components and this typical spread, with ordinary values for the rest."""
-        log_sd = np.log(np.maximum(sd / self.scale - _NARROWEST, _NARROWEST))
-        known = np.log(weight[1:] / weight[0]), (mean - self.origin) / self.scale, log_sd
-        theta = np.concatenate([*known, [np.log(spread / self.scale) + 1]])
-        return np.pad(theta, (0, self.size - len(theta)))
+    def coefficients(self, theta: np.ndarray) -> np.ndarray:
+        return self.sizes.spread * theta[..., self.blocks["effects"]]
+
+    def _numbers(self, theta: np.ndarray, name: str) -> np.ndarray:
+        return np.moveaxis(theta[..., self.blocks[name]], -1, 0)
+
+    def with_components(self, theta: np.ndarray, weight: Any, mean: Any, sd: Any) -> np.ndarray:
+        centre, spread, _ = self.sizes
+        log_sd = np.log(np.maximum(sd / spread - _NARROWEST, _NARROWEST))
+        given = np.concatenate([np.log(weight[1:] / weight[0]), (mean - centre) / spread, log_sd])
+        return np.append(given, theta[len(given) :])
+
+    def borrowing(self, theta: np.ndarray, other: "Structure", its_theta: np.ndarray) -> np.ndarray:
+        """θ, with every group of numbers that another form's fit has too."""
+        theta, same = theta.copy(), other.form.components == self.form.components
+        for name, block in self.blocks.items():
+            its = its_theta[other.blocks[name]]
+            alike = (
+                other.design is self.design if name == "effects" else len(its) == len(theta[block])
+            )
+            if alike and (same or name not in ("odds", "mean", "log_sd")):
+                theta[block] = its
+        return theta
 
     def penalty(self) -> np.ndarray:
         """The precision of a weak pull of each θ toward zero, which is an ordinary value.
@@ -94,15 +154,15 @@ class Structure:
         """
         return np.full(self.size, _PENALTY_SD**-2)
 
-    def for_new_people(self, theta: np.ndarray) -> Population:
+    def for_new_people(self, theta: np.ndarray) -> Parameters:
         """The population at θ, widened for the error of estimating it from so many subjects.
 
         Taken as known, an estimate from 20 people flags new ones at several times α. A component
         gets the width at which a normal matches Student's predictive t in the far tail. The
         variance of log σ gains a multiple of what one subject's estimate of it has, over their
-        number; simulation set the multiple. Both corrections fall as one over the subjects.
+        number. Both corrections fall as one over the subjects.
         """
-        p = self.population(theta)
+        p = self.parameters(theta)
         members = np.maximum(self.subjects * np.exp(p.log_weight), _FEWEST_MEMBERS)
         student = stdtrit(members - 1, 0.999) / ndtri(0.999)
         noise = p.spread_sd**2 + 1 / (2 * max(self.repeats, 0.25))
@@ -110,29 +170,44 @@ class Structure:
         sd = p.sd * student * np.sqrt((members + 1) / (members - 1))
         return p._replace(sd=sd, spread_sd=np.minimum(spread_sd, _SPREAD_SD[1]))
 
-    def prior(self, theta: np.ndarray, **labels: Any) -> Prior:
-        """The prior for new people. The components stay in θ's order."""
-        p = self.for_new_people(theta)
-        centre, width = (p.mean, p.sd) if self.family == "normal" else np.exp([p.mean, p.sd])
+    def prior(self, theta: np.ndarray, **fields: Any) -> Prior:
+        """The prior of ordinary variation for new people. The components stay in θ's order."""
+        p, family = self.for_new_people(theta), FAMILIES[self.form.family]
+        centre, width = np.exp([p.mean, p.sd]) if family.positive else (p.mean, p.sd)
+        fields.setdefault("covariates", self.design.effects(self.coefficients(theta)))
         groups = np.column_stack([np.exp(p.log_weight), centre, width]).tolist()
         return Prior(
-            self.family,
+            family.name,
             tuple(Component(*group) for group in groups),
             float(np.exp(p.log_spread)),
             min(float(np.exp(p.spread_sd)), LARGEST_WITHIN_GSD),
-            Drift(float(p.drift) * DAYS_PER_YEAR, self.typical_gap) if self.drift else None,
-            Outliers(*map(float, p[-4:])) if self.outliers else None,
-            **labels,
+            None if p.drift is None else Drift(float(p.drift) * DAYS_PER_YEAR, self.typical_gap),
+            p.outliers and Outliers(*map(float, p.outliers)),
+            fading=p.fading and Fading(*map(float, p.fading)),
+            far_people=True,
+            **fields,
         )
 
     def ordered(self, theta: np.ndarray) -> np.ndarray:
         """The same prior, with its components in increasing order of their means."""
-        k = self.components
+        k = self.form.components
         table = np.append(0.0, theta[: 3 * k - 1]).reshape(3, k)
         table = table[:, np.argsort(table[1])]
         table[0] -= table[0, 0]
         return np.append(table.ravel()[1:], theta[3 * k - 1 :])
 
 
-def _within(x: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
+def jacobian(function: Callable[[np.ndarray], T], theta: np.ndarray) -> T:
+    """Each result's derivative in each θ, on a leading axis, by complex steps."""
+    stepped = function(theta + 1e-30j * np.eye(len(theta)))
+    return jax.tree.map(lambda field: field.imag * 1e30, stepped)
+
+
+def _within(x: np.ndarray, ends: Any) -> np.ndarray:
     return ends[0] + (ends[1] - ends[0]) / (1 + np.exp(-x))
+
+
+def _shares(log_odds: np.ndarray) -> np.ndarray:
+    """From each further share's log odds against the first."""
+    odds = np.exp(np.concatenate([np.zeros((*log_odds.shape[:-1], 1)), log_odds], axis=-1))
+    return odds / odds.sum(axis=-1, keepdims=True)

@@ -4,40 +4,41 @@ import numpy as np
 
 from ownrange.cohort import rounding, segments
 from ownrange.cohort.layout import Readings
-from ownrange.priors.prior import FAMILIES
+from ownrange.models.families import FAMILIES
+from ownrange.models.family import Family
 
 FEWEST_SUBJECTS = 8
 FEWEST_WITH_REPEATS = 5
 FEWEST_REPEATS = 12
-_SLIP_FACTOR = 8  # a misplaced decimal point gives 10, less the reading's own noise
+_MOST_STRAYS = 0.01  # share of impossible values that may be slips, and not rule a family out
 
 
-def training_set(readings: Readings, family: str) -> Readings:
-    """Each day's first possible reading, less exclusions and typing slips, with rounding steps."""
-    readings = candidates(readings, family)
-    require_enough(readings)
-    readings = _with_steps(readings, family)
-    readings = readings.take(~_slips(readings, family))
-    require_enough(readings)
-    return readings
+def training_set(readings: Readings, family: Family) -> Readings:
+    """Each day's first possible reading that is not excluded, with its rounding step."""
+    readings = readings.take(family.allows(readings) & has_covariates(readings))
+    daily = readings.take(readings.joining())
+    require_enough(daily)
+    return rounding.with_steps(readings, _variation(daily, family)).take(readings.joining())
 
 
-def candidates(readings: Readings, family: str) -> Readings:
-    readings = readings.take(readings.possible(family))
-    return readings.take(readings.joining())
+def has_covariates(readings: Readings) -> np.ndarray:
+    known = np.ones(len(readings.row), bool)
+    for name in readings.covariates.dtype.names or ():
+        column = readings.covariates[name]
+        known &= column != "" if column.dtype.kind == "U" else ~np.isnan(column)
+    return known
 
 
-def eligible_families(readings: Readings) -> tuple[str, ...]:
+def eligible_families(readings: Readings) -> list[Family]:
     """Those that can have produced the readings. A few zeros or negatives are taken for slips.
 
     So are any number of negatives with only one or two values, which are codes such as -1.
     """
-    value = candidates(readings, "normal").value
-    negative, few = value[value < 0], max(0.01 * len(value), 2)
+    value = readings.value[np.isfinite(readings.value) & ~readings.excluded]
+    negative, few = value[value < 0], max(_MOST_STRAYS * len(value), 2)
     coded = len(np.unique(negative)) <= 2 and len(negative) < len(value) / 2
-    if len(negative) > few and not coded:
-        return ("normal",)
-    return ("normal-cv", "normal") if (value == 0).sum() > few else FAMILIES
+    positive, logs = len(negative) <= few or coded, (value == 0).sum() <= few
+    return [f for f in FAMILIES.values() if (positive or not f.positive) and (logs or not f.logs)]
 
 
 def require_enough(readings: Readings) -> None:
@@ -80,40 +81,15 @@ def robust_sd(deviations: np.ndarray) -> float:
     return float(np.quantile(size, 0.8) / 1.2816 or size.mean()) if size.size else 0.0
 
 
-def _with_steps(readings: Readings, family: str) -> Readings:
+def changes(values: np.ndarray, readings: Readings) -> np.ndarray:
+    """From each uncensored reading to the subject's next, over √2: the size of one's noise."""
+    exact = readings.censored == 0
+    pairs = ~segments.starts(readings.subject)[1:] & exact[1:] & exact[:-1]
+    return np.diff(values)[pairs] / np.sqrt(2)
+
+
+def _variation(readings: Readings, family: Family) -> rounding.Variation:
     value = readings.value
-    pairs = (~segments.starts(readings.subject) & (readings.censored == 0))[1:]
-    changes = np.diff(value)[pairs] / np.sqrt(2)
-    level = (abs(value[1:]) + abs(value[:-1]))[pairs] / 2
-    cv = 0.0 if family == "normal" else robust_sd(changes[level > 0] / level[level > 0])
-    return rounding.with_steps_for(
-        readings, robust_sd(changes) or 1.0, cv, robust_sd(value - np.median(value))
-    )
-
-
-def _slips(readings: Readings, family: str) -> np.ndarray:
-    """Readings that are both many SDs from the subject's others and several times off.
-
-    That is how a zero or a misplaced decimal point looks, and a bad day does not.
-    """
-    logs = bool(np.mean(readings.value < 0) <= 0.01)
-    value = on_scale(readings, logs)
-    group = np.cumsum(segments.starts(readings.subject)) - 1
-    n = np.bincount(group)
-    # The population's median settles which of two readings is the odd one.
-    pairs = np.flatnonzero(n == 2)
-    voters = np.append(value, np.full(len(pairs), np.median(value)))
-    own = segments.medians(voters, np.append(group, pairs), len(n))
-    sd = robust_sd(np.diff(value)[group[1:] == group[:-1]]) / np.sqrt(2)
-    factor = np.log(_SLIP_FACTOR) if logs else 0.0
-    far = max(factor, min(12 * sd, max(6 * sd, np.log(40)))) if logs else 20 * sd
-
-    # A single reading can be compared only with other people's.
-    low, high = np.quantile(own, 0.05, method="higher"), np.quantile(own, 0.95, method="lower")
-    margin = max(high - low, factor)
-    alone = (n[group] == 1) & ((value < low - margin) | (value > high + margin))
-    # Normal readings with a large CV come close to zero now and then, which is far on a log scale.
-    below = max(far, np.log(50)) if logs and family != "lognormal" and sd > 1 / 8 else far
-    below = np.where(readings.value == 0, far, below)
-    deviation = value - own[group]
-    return ((deviation > far) | (deviation < -below) | alone) & (readings.censored == 0)
+    cv = robust_sd(changes(on_scale(readings, True), readings)) if family.positive else 0.0
+    within = robust_sd(changes(value, readings)) or 1.0
+    return rounding.Variation(within, cv, robust_sd(value - np.median(value)))

@@ -10,8 +10,8 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache, partial
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 import jax
@@ -25,6 +25,10 @@ R = TypeVar("R")
 
 # A CPU wants blocks that stay in its cache. An accelerator wants enough rows to fill it.
 ACCELERATOR_FACTOR = 64
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,  # or half of an AVX-512 register goes unused
+    "xla_cpu_use_fusion_emitters": False,  # the plain emitters compile in 60% of the time
+}
 
 _thread = threading.local()
 _started_in: int | None = None  # the process in which JAX's threads were started
@@ -139,10 +143,15 @@ def cores() -> int:
     return usable or 1
 
 
+def free_cores() -> int:
+    """Those that `each` would use here: inside one of its calls, the others are already busy."""
+    return 1 if getattr(_thread, "pooled", False) else cores()
+
+
 def each(work: Callable[[T], R], items: Sequence[T], *, parallel: bool = True) -> list[R]:
     """`[work(item) for item in items]` on all cores: XLA and NumPy both release the GIL."""
-    workers = min(cores(), len(items))
-    if workers < 2 or not parallel or getattr(_thread, "pooled", False):
+    workers = min(free_cores(), len(items))
+    if workers < 2 or not parallel:
         return [work(item) for item in items]
     pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_thread, "pooled", True))
     try:
@@ -170,9 +179,9 @@ def _compile(
             out_specs=by_row,
             check_vma=False,
         )
-    # XLA leaves half of an AVX-512 register unused unless asked. Other processors ignore this.
-    options = {"xla_cpu_prefer_vector_width": 512} if devices[0].platform == "cpu" else None
-    jitted = jax.jit(bound, compiler_options=options)
+    jitted = jax.jit(
+        bound, compiler_options=_cpu_options() if devices[0].platform == "cpu" else None
+    )
     name = f"{kernel.__module__} {kernel!r}".split(" at 0x")[0]
     # Only the package's own kernels with plain settings are the same in every process.
     plain = name.startswith("ownrange.") and "<locals>" not in name and "<" not in repr(static)
@@ -181,6 +190,17 @@ def _compile(
     if kernel_cache.folder is None or cached or len(devices) > 1 or not plain:
         return jitted
     return lambda *arguments: kernel_cache.stored(jitted, f"{name}{static}", arguments)(*arguments)
+
+
+@cache
+def _cpu_options() -> dict[str, Any]:
+    """Those of `_CPU_OPTIONS` that this version of XLA knows."""
+    known, trial = {}, jax.jit(lambda x: x).lower(np.float32(0))
+    for name, value in _CPU_OPTIONS.items():
+        with suppress(jax.errors.JaxRuntimeError):
+            trial.compile({name: value})
+            known[name] = value
+    return known
 
 
 def _mesh(devices: tuple[Any, ...]) -> Mesh:

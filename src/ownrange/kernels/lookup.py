@@ -18,8 +18,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import logsumexp
+from jax.scipy.stats import norm
 
-from ownrange.kernels.population import Population, log_normal_density
+from ownrange.kernels.parameters import Parameters
 from ownrange.kernels.tails import normal_tail
 
 LOGIT_TOLERANCE = 1e-3  # for each axis; an error in the logit is a relative error in p
@@ -53,7 +54,7 @@ FIRST_TABLE = tuple(accumulate(PIECES, initial=0))
 
 
 def tabulate(
-    rows: tuple[Array, ...], shared: tuple[Population, Grid, Array]
+    rows: tuple[Array, ...], shared: tuple[Parameters, Grid, Array]
 ) -> tuple[Array, Array]:
     """The upper tail's logit, and both limits over m.
 
@@ -76,7 +77,7 @@ def tabulate(
         beyond = weight @ normal_tail(outward * score)[0]  # [u, r, x]
 
         distance = (jnp.log(mean)[:, None] - log_u)[..., None] - prior.mean  # [m, u, K]
-        log_prior = logsumexp(prior.log_weight + log_normal_density(distance, prior.sd**2), -1)
+        log_prior = logsumexp(prior.log_weight + norm.logpdf(distance, 0, prior.sd), -1)
         set_point = _flushed_exp(log_prior - log_prior.max(axis=1, keepdims=True))
 
         tail = (set_point @ beyond.reshape(len(log_u), -1)).reshape(SHAPE)

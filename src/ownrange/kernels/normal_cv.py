@@ -15,73 +15,70 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import log_ndtr
 
-from ownrange.kernels.normal import Moments
-from ownrange.kernels.population import LOG_ROOT_2PI, Population, spread_nodes
+from ownrange.kernels.parameters import LOG_ROOT_2PI, Censored, Moments, Number, Parameters
 from ownrange.kernels.tails import (
     Answer,
     Mixture,
     Query,
-    Settings,
     answer,
     answer_mixture,
     normal_tail,
+    total,
 )
 
-
-class Bounds(NamedTuple):
-    """A baseline's censored readings, as [S] distinct bounds with the used ones first."""
-
-    value: Any
-    sign: Any  # -1 for "below the value", +1 for "above"
-    count: Any
+_ZOOM_POINTS = 16
+_LIKELIHOOD_DEPTH = 14.0  # leaves out a millionth of a likelihood
 
 
 class Nodes(NamedTuple):
-    """[K, J, I] nodes. `log_likelihood` includes each node's cell, in v and in z."""
+    """[K, J, I] nodes, with the area of each one's cell in v and z."""
 
-    log_likelihood: Array
+    log_cell: Array
     v: Array
     z: Array
 
 
-def posterior_nodes(
-    prior: Population, baseline: Moments, bounds: Bounds | None, depth: Array, rule: tuple[int, int]
-) -> Nodes:
-    n = baseline.n
-    # Floors keep identical readings, and readings that are all zero, off a singularity.
+def _log_likelihood(baseline: Moments, bounds: Censored | None, v: Array, log_cv: Array) -> Array:
+    """The paper's (2.4) at μ = exp(v), times the probability of each censored reading's range."""
+    u, precision = jnp.exp(-v), jnp.exp(-log_cv)
+    misfit = ((baseline.mean * u - 1) ** 2 + baseline.variance * u**2) * precision**2
+    exact = -baseline.n * (v + log_cv + misfit / 2 + LOG_ROOT_2PI)
+    if bounds is None:
+        return exact
+
+    def add(slot: Array, so_far: Array) -> Array:
+        inside = log_ndtr(bounds.sign[slot] * (1 - bounds.value[slot] * u) * precision)
+        return so_far + bounds.count[slot] * inside
+
+    return jax.lax.fori_loop(0, (bounds.count > 0).sum(), add, exact)
+
+
+def _floored(prior: Parameters, baseline: Moments) -> Moments:
+    """Keep identical readings, and readings that are all zero, off a singularity."""
     mean = jnp.maximum(baseline.mean, 1e-12 * jnp.exp(prior.mean.min()))
-    variance = jnp.maximum(baseline.variance, 1e-14 * mean**2)
+    return Moments(baseline.n, mean, jnp.maximum(baseline.variance, 1e-14 * mean**2))
+
+
+def _nodes(
+    prior: Parameters,
+    baseline: Moments,
+    bounds: Censored | None,
+    depth: Number,
+    rule: tuple[int, int],
+) -> Nodes:
+    n, mean, variance = baseline
     square = mean**2 + variance
-
-    def log_likelihood(z: Array) -> Callable[[Array], Array]:
-        log_cv = prior.log_spread + prior.spread_sd * z
-        precision = jnp.exp(-log_cv)
-
-        def of_v(v: Array) -> Array:
-            u = jnp.exp(-v)
-            misfit = ((mean * u - 1) ** 2 + variance * u**2) * precision**2
-            exact = -n * (v + log_cv + misfit / 2 + LOG_ROOT_2PI)
-            if bounds is None:
-                return exact
-
-            def add(slot: Array, total: Array) -> Array:
-                inside = log_ndtr(bounds.sign[slot] * (1 - bounds.value[slot] * u) * precision)
-                return total + bounds.count[slot] * inside
-
-            return jax.lax.fori_loop(0, (bounds.count > 0).sum(), add, exact)
-
-        return of_v
 
     def component(centre: Array, sd: Array) -> Nodes:
         def given(z: Array) -> tuple[Callable[[Array], Array], Array, Array]:
             """The log posterior of v at these CVs, with its mode and its width there."""
-            likelihood = log_likelihood(z)
+            log_cv = prior.log_spread + prior.spread_sd * z
 
             def log_density(v: Array) -> Array:
-                return likelihood(v) - ((v - centre) / sd) ** 2 / 2
+                return _log_likelihood(baseline, bounds, v, log_cv) - ((v - centre) / sd) ** 2 / 2
 
             # The likelihood alone peaks where 1/μ solves a quadratic.
-            cv2 = jnp.exp(2 * (prior.log_spread + prior.spread_sd * z))
+            cv2 = jnp.exp(2 * log_cv)
             alone = jnp.log(2 * square / (mean + jnp.sqrt(mean**2 + 4 * cv2 * square)))
             between = alone + (centre - alone) / (1 + n * sd**2 * (2 + 1 / cv2))
             ridge = jnp.maximum(centre - n * sd**2, alone)
@@ -94,7 +91,7 @@ def posterior_nodes(
         top = jnp.sqrt(square) if bounds is None else jnp.maximum(square**0.5, bounds.value.max())
         count = n if bounds is None else n + bounds.count.sum()
         largest = 1.5 * jnp.maximum(top * jnp.exp(-centre), 1)
-        z = spread_nodes(
+        z = _spread_nodes(
             laplace, prior, count, jnp.sqrt(variance / square), largest, depth, rule[0]
         )
 
@@ -104,10 +101,45 @@ def posterior_nodes(
         low, high = _edges(log_density, mode, width, peak, depth + height - height.max())
         step = (high - low) / (rule[1] - 1)
         v = low[:, None] + step[:, None] * np.arange(float(rule[1]))
-        cell = jnp.log(step * (z[1] - z[0]))
-        return Nodes(log_likelihood(z[:, None])(v) + cell[:, None], v, z[:, None])
+        return Nodes(jnp.log(step * (z[1] - z[0]))[:, None], v, z[:, None])
 
     return jax.vmap(component)(prior.mean, prior.sd)
+
+
+def _spread_nodes(
+    log_density: Callable[[Array], Array],
+    prior: Parameters,
+    n: Array,
+    smallest: Array,
+    largest: Array,
+    depth: Number,
+    nodes: int,
+) -> Array:
+    """Even nodes in z, over the range where `log_density` is within `depth` of its peak.
+
+    The n readings suggest a spread between `smallest` and `largest`, so every mode lies between
+    those and the prior's. Nor can they pull z further than the slope of their log likelihood
+    allows. From that bracket a grid zooms in, which keeps every mode that matters.
+    """
+    s = jnp.maximum(prior.spread_sd, 1e-12)
+    reach = jnp.sqrt(2 * depth) + 0.5
+    down = jnp.clip((prior.log_spread - jnp.log(smallest) + 1) / s, 0, n * s)
+    excess = jnp.log(largest) - prior.log_spread
+    up = jnp.clip(excess / s, 0, n * s * jnp.exp(jnp.minimum(2 * excess, 200)))
+
+    def zoom(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        low, high, _ = state
+        z = jnp.linspace(low, high, _ZOOM_POINTS)
+        height = log_density(z)
+        kept = height >= height.max() - depth
+        cell = z[1] - z[0]
+        new_low = jnp.maximum(jnp.where(kept, z, high).min() - cell, low)
+        new_high = jnp.minimum(jnp.where(kept, z, low).max() + cell, high)
+        return new_low, new_high, new_high - new_low < 0.6 * (high - low)
+
+    start = (-down - reach, up + reach, jnp.array(True))
+    low, high, _ = jax.lax.while_loop(lambda state: state[2], zoom, start)
+    return jnp.linspace(low, high, nodes)
 
 
 def _mode(log_density: Callable[[Array], Array], starts: Array, sd: Array) -> tuple[Array, Array]:
@@ -143,45 +175,153 @@ def _edges(
     return mode + jax.lax.fori_loop(0, 6, halve, gaussian * jnp.exp(3.5))
 
 
-def log_prior(prior: Population, v: Array, z: Array) -> Array:
+def _log_prior(prior: Parameters, v: Array, z: Array) -> Array:
     height = prior.log_weight - jnp.log(prior.sd) - 2 * LOG_ROOT_2PI
     height, mean, sd = (a[:, None, None] for a in (height, prior.mean, prior.sd))
     return height - (((v - mean) / sd) ** 2 + z**2) / 2
 
 
-def judge(
-    rows: tuple[Population, Moments, Bounds | None, Query],
-    settings: Settings,
+def posterior(
+    prior: Parameters,
+    baseline: Moments,
+    bounds: Censored | None,
+    depth: Number,
     rule: tuple[int, int],
-) -> Answer:
-    """`rule` is the number of nodes in log CV and in log μ."""
+) -> Mixture:
+    """One baseline's predictive, as [K, J, I]. `rule` counts the nodes in log CV and log μ."""
+    baseline = _floored(prior, baseline)
+    log_cell, v, z = _nodes(prior, baseline, bounds, depth, rule)
+    log_cv, mu = prior.log_spread + prior.spread_sd * z, 1 / jnp.exp(-v)
+    log_weight = log_cell + _log_likelihood(baseline, bounds, v, log_cv) + _log_prior(prior, v, z)
+    return Mixture(
+        jnp.exp((log_weight - log_weight.max()).astype(jnp.float32)), mu, mu * jnp.exp(log_cv)
+    )
 
-    def one(prior: Population, baseline: Moments, bounds: Bounds | None, query: Query) -> Answer:
-        nodes = posterior_nodes(prior, baseline, bounds, settings.depth, rule)
-        mu, cv = 1 / jnp.exp(-nodes.v), jnp.exp(prior.log_spread + prior.spread_sd * nodes.z)
-        log_weight = nodes.log_likelihood + log_prior(prior, nodes.v, nodes.z)
-        return answer_mixture(Mixture(log_weight, mu, mu * cv), query, settings)
+
+def marginal(
+    rows: tuple[Moments, Censored | None], prior: Parameters, rule: tuple[int, int]
+) -> tuple[Array, Parameters, Array, Array, Array]:
+    """Each subject's log likelihood under one component.
+
+    With it come its gradients in the prior, the mean, the variance and the log of all the bounds.
+    """
+
+    def one(baseline: Moments, bounds: Censored | None) -> Any:
+        baseline = _floored(prior, baseline)
+        log_cell, v, z = _nodes(prior, baseline, bounds, _LIKELIHOOD_DEPTH, rule)
+        log_cv = prior.log_spread + prior.spread_sd * z
+        all_but_moments = _log_likelihood(Moments(0.0, 0.0, 0.0), bounds, v, log_cv)
+
+        def integral(p: Parameters, mean: Array, variance: Array) -> Array:
+            # The nodes keep their μ and CV, so their placing needs no derivative.
+            log_prior = _log_prior(p, v, (log_cv - p.log_spread) / p.spread_sd)
+            exact = _log_likelihood(Moments(baseline.n, mean, variance), None, v, log_cv)
+            stretch = jnp.log(prior.spread_sd / p.spread_sd)
+            return jax.nn.logsumexp(log_cell + all_but_moments + exact + log_prior) + stretch
+
+        value, (gradient, by_mean, by_variance) = jax.value_and_grad(integral, (0, 1, 2))(
+            prior, *baseline[1:]
+        )
+        # Scaling the readings, the bounds and the set points together changes only the unit.
+        by_scale = by_mean * baseline.mean + 2 * by_variance * baseline.variance
+        return value, gradient, by_mean, by_variance, -baseline.n - by_scale - gradient.mean[0]
 
     return jax.vmap(one)(*rows)
 
 
-def judge_first(rows: tuple[Population, Query], settings: Settings) -> Answer:
+def _in_one_lane(answer_in_lanes: Callable[[Query], Answer], query: Query) -> Answer:
+    found = answer_in_lanes(jax.tree.map(lambda a: a[..., None], query))
+    return jax.tree.map(lambda a: a[..., 0], found)
+
+
+def judge(
+    rows: tuple[Parameters, Moments, Censored | None, Query],
+    shared: tuple[Array, Array],
+    rule: tuple[int, int],
+) -> Answer:
+    """`shared` holds the sides, and the depth below which posterior mass is left out."""
+    sides, depth = shared
+
+    def one(prior: Parameters, baseline: Moments, bounds: Censored | None, query: Query) -> Answer:
+        mixture = Mixture(*(a[..., None] for a in posterior(prior, baseline, bounds, depth, rule)))
+        return _in_one_lane(lambda q: answer_mixture(mixture, q, sides), query)
+
+    return jax.vmap(one)(*rows)
+
+
+def judge_long(
+    rows: tuple[Parameters, Moments, Query], sides: Array, rule: tuple[int, int]
+) -> Answer:
+    """A long baseline's posterior is near normal, so its nodes need no search.
+
+    They are even in log CV around its mode, and Gauss–Hermite's in log μ. The density is NaN where
+    the weights show that the posterior is not where that assumes.
+    """
+    prior, (n, mean, variance), query = jax.tree.map(jnp.transpose, rows)
+    # In units of the baseline's mean, which float32 resolves well enough.
+    cv2, centres = variance / mean**2, prior.mean - jnp.log(mean)
+    prior, n, cv2, centres = jax.tree.map(lambda a: a.astype(jnp.float32), (prior, n, cv2, centres))
+    s = prior.spread_sd
+    ratio = (n - 1) ** -1 * n * cv2 * jnp.exp(-2 * prior.log_spread)
+    mode = (n - 1) * s * jnp.log(ratio) / (1 + 2 * (n - 1) * s**2)
+    for _ in range(2):  # Newton's steps on −z²/2 − (n − 1)·(s·z + ratio·exp(−2s·z)/2)
+        excess = ratio * jnp.exp(-2 * s * mode)
+        curvature = 1 + 2 * (n - 1) * s**2 * excess
+        mode += ((n - 1) * s * (excess - 1) - mode) / curvature
+    # The upper side falls more slowly than a normal's, and it makes the tails.
+    reach = 0.56 * (rule[0] - 1)
+    step = jnp.linspace(-0.7 * reach, 1.3 * reach, rule[0], dtype=jnp.float32)[:, None, None]
+    z = mode + step * jax.lax.rsqrt(curvature) * (1 - 8 / (n + 16)) ** 0.5
+    cv = jnp.exp(prior.log_spread + s * z)
+
+    t, hermite = (
+        a.astype(np.float32)[:, None] for a in np.polynomial.hermite_e.hermegauss(rule[1])
+    )
+    width = cv * jax.lax.rsqrt(n * (1 + 2 * cv**2))
+    v = jnp.log(2 * (1 + cv2) / (1 + jnp.sqrt(1 + 4 * cv**2 * (1 + cv2)))) + width * t
+    du = jnp.expm1(-v)
+    misfit = (du**2 + cv2 * (1 + du) ** 2) / cv**2
+    log_weight = (
+        jnp.log(width * hermite) + (t**2 - z**2) / 2 - n * (v + s * (z - mode) + misfit / 2)
+    )
+    distance = (v - centres[:, None, None]) / prior.sd[:, None, None]
+    height = (prior.log_weight - jnp.log(prior.sd))[:, None, None]
+    population = sum(jnp.exp(height - distance**2 / 2), start=jnp.zeros_like(v))
+    weight = jnp.exp(log_weight - log_weight.max(axis=(0, 1))) * population
+    weight /= total(weight)
+
+    mu = 1 / (1 + du)
+    found = answer_mixture(
+        Mixture(weight, mu, mu * cv),
+        Query(query.points / mean, query.level),
+        sides,
+    )
+    centred = abs(total(weight * t)) < 0.04 * rule[1]
+    centred &= abs(total(weight * t**2) - 1) < 0.015 * rule[1]
+    covered = (total(weight[0]) < 3e-5) & (total(weight[-1]) < 1e-8)
+    ordinary = abs(distance[:, 0, 0]).min(axis=0) < 5  # or a huge CV could explain the distance
+    density = jnp.where(centred & covered & ordinary, found.density / mean, jnp.nan)
+    return Answer(found.tails.T, (found.limits * mean).T, density)
+
+
+def judge_first(rows: tuple[Parameters, Query], shared: tuple[Array, Array]) -> Answer:
     """With no baseline, μ is far less certain than a reading given μ.
 
     The integrand then has a sharp step where μ passes the point asked about, so the nodes in
     log μ crowd around that point and thin out away from it.
     """
-    reach = jnp.sqrt(2 * settings.depth)
+    sides, depth = shared
+    reach = jnp.sqrt(2 * depth)
     z = jnp.linspace(-reach, reach, 28)[:, None]
     even = jnp.linspace(0.0, 1.0, 96)
 
-    def one(prior: Population, query: Query) -> Answer:
+    def one(prior: Parameters, query: Query) -> Answer:
         mean, sd = prior.mean[:, None, None], prior.sd[:, None, None]
         cv = jnp.exp(prior.log_spread + prior.spread_sd * z)
         crowding = jnp.minimum(2 * cv / sd, 3.0)
         scale = jnp.exp(prior.mean.min())
 
-        def tail(sign: Array, x: Array) -> tuple[Array, Array]:
+        def tail(sign: Array, x: Array) -> tuple[Array, Array, Array]:
             focus = jnp.clip((jnp.log(abs(x) * scale + 1e-300) - mean) / sd, -reach, reach)
             low, high = (jnp.arcsinh((end - focus) / crowding) for end in (-reach, reach))
             grow = jnp.exp(low + (high - low) * even)
@@ -190,10 +330,12 @@ def judge_first(rows: tuple[Population, Query], settings: Settings) -> Answer:
             log_weight = prior.log_weight[:, None, None] - (score**2 + z**2) / 2
             weight = cell * jnp.exp(log_weight.astype(jnp.float32))
             u = scale * jnp.exp(-mean - sd * score)
-            beyond, density = normal_tail((sign * (x * u - 1) / cv).astype(jnp.float32))
-            total = weight.sum()
-            return (weight * beyond).sum() / total, (weight * density * u / cv).sum() / total
+            distance = ((x * u - sign) / cv).astype(jnp.float32)
+            beyond, density = normal_tail(distance)
+            terms = beyond, density * u / cv, -density * distance * (u / cv) ** 2
+            sums = jnp.stack([(weight * term).sum()[None] / weight.sum() for term in terms])
+            return tuple(sums.astype(jnp.float32))
 
-        return answer(tail, jnp.array(0.0), scale, query, settings)
+        return _in_one_lane(lambda q: answer(tail, jnp.zeros(1), scale, q, sides), query)
 
     return jax.vmap(one)(*rows)

@@ -7,20 +7,22 @@ much probability lies beyond a point, and beyond which point lies a given probab
 import math
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ownrange.kernels.parameters import Number
+
 _MOST_STEPS = 80
-_LAST_STEP = 5e-4  # Newton's error after a step this small is about its square
+_LAST_STEP = 1e-2  # Halley's error after a step this small is about its cube
 
 
 def _mills_polynomial() -> list[float]:
     """P(Z > z) / (t · density) is smooth in t = 1 / (1 + z/4). Beyond z = 14 float32 underflows."""
-    t = 0.61 + 0.39 * np.cos(np.linspace(0, np.pi, 40))
+    t = 0.61 + 0.39 * np.cos(np.linspace(0, np.pi, 40))  # Chebyshev points for z from 0 to 14
     ratio = [math.erfc(z / 2**0.5) * math.exp(z * z / 2) * (math.pi / 2) ** 0.5 for z in 4 / t - 4]
     return np.polyfit(2 * t - 1, ratio / t, 8).tolist()
 
@@ -29,27 +31,26 @@ _MILLS = _mills_polynomial()
 
 
 class Query(NamedTuple):
-    points: Any  # [2] where to take the upper and the lower tail
-    levels: Any  # [2] tail probabilities whose limits are wanted
-
-
-class Settings(NamedTuple):
-    sides: Any  # [2] limits are solved for sides[0] <= side < sides[1]
-    depth: Any  # posterior mass below exp(-depth) of the peak is left out
+    points: Number  # [2, L] where to take the upper and the lower tail
+    level: Number  # [L] the tail probability whose limits are wanted; NaN for none
 
 
 class Answer(NamedTuple):
-    tails: Any  # [2]
-    limits: Any  # [2] infinite where not asked for, NaN where the search did not converge
-    density: Any  # at points[0]
+    tails: Number  # [2, L]
+    limits: Number  # [2, L] infinite where not asked for, NaN where the search did not converge
+    density: Number  # [L] at the upper point
 
 
 class Mixture(NamedTuple):
-    """A mixture of normal distributions. The weights need not sum to one."""
+    """A mixture of normals for each lane, as [..., L]. Its weights need not sum to one."""
 
-    log_weight: Any
-    mean: Any
-    sd: Any
+    weight: Array
+    mean: Array
+    sd: Array
+
+
+# For a sign and a point x: the probability beyond sign·x, the density there, and its slope in x.
+Tail = Callable[[Array, Array], tuple[Array, Array, Array]]
 
 
 def normal_tail(z: Array) -> tuple[Array, Array]:
@@ -60,72 +61,98 @@ def normal_tail(z: Array) -> tuple[Array, Array]:
     return jnp.where(z > 0, smaller, 1 - smaller), density
 
 
-def answer_mixture(mixture: Mixture, query: Query, settings: Settings) -> Answer:
-    """Measured from its heaviest member, a mixture loses nothing in float32."""
-    log_weight, mean, sd = jnp.broadcast_arrays(*mixture)
-    # On a CPU, argmax is far slower than max, so it searches one axis at a time.
-    heaviest: tuple[Array, ...] = ()
-    for _ in log_weight.shape:
-        rest = log_weight[heaviest]
-        heaviest += (rest.max(axis=range(1, rest.ndim)).argmax(),)
-    centre, scale = mean[heaviest], sd[heaviest]
-    weight = jnp.exp((log_weight - log_weight[heaviest]).astype(jnp.float32))
+def total(terms: Array) -> Array:
+    """[L] sums over every other axis. On a CPU a product with ones is the fastest way."""
+    flat = terms.reshape(-1, terms.shape[-1])
+    return jnp.ones(len(flat), flat.dtype) @ flat
+
+
+def answer_mixture(mixture: Mixture, query: Query, sides: Array) -> Answer:
+    """Measured from its own centre and in its own width, a mixture loses nothing in float32."""
+    weight, mean, sd = jnp.broadcast_arrays(mixture.weight.astype(jnp.float32), *mixture[1:])
+    weight /= total(weight)
+    centre = total(weight * mean)
+    scale = total(weight * (sd + abs(mean - centre) / 2))
     offset = jnp.clip((mean - centre) / scale, -1e15, 1e15).astype(jnp.float32)
     sharpness = jnp.clip(scale / sd, 1e-15, 1e15).astype(jnp.float32)
-    total = weight.sum()
 
-    def tail(sign: Array, x: Array) -> tuple[Array, Array]:
-        z = sign.astype(jnp.float32) * (x.astype(jnp.float32) - offset) * sharpness
+    def tail(sign: Array, x: Array) -> tuple[Array, Array, Array]:
+        z = (x - sign * offset) * sharpness
         beyond, density = normal_tail(z)
-        sums = (weight * beyond).sum(), (weight * sharpness * density).sum()
-        return (sums[0] / total).astype(float), (sums[1] / total).astype(float)
+        density *= weight * sharpness
+        return total(weight * beyond), total(density), -total(density * z * sharpness)
 
-    return answer(tail, centre, scale, query, settings)
+    return answer(tail, centre, scale, query, sides)
 
 
-def answer(
-    tail: Callable[[Array, Array], tuple[Array, Array]],
-    centre: Array,
-    scale: Array,
-    query: Query,
-    settings: Settings,
-) -> Answer:
-    """`tail(sign, x)` gives the probability beyond `centre + scale * x`, and the density of x."""
-    signs = jnp.array([1.0, -1.0])
-    points = jnp.clip((query.points - centre) / scale, -1e20, 1e20)
-    tails, densities = jax.lax.map(lambda pair: tail(*pair), (signs, points))
+def answer(tail: Tail, centre: Array, scale: Array, query: Query, sides: Array) -> Answer:
+    """`tail` measures x from `centre`, in units of `scale`.
+
+    Limits are solved for `sides[0] <= side < sides[1]`, which is data, so one kernel serves all.
+    """
+    signs = jnp.array([[1.0], [-1.0]], jnp.float32)
+    points = signs * jnp.clip((query.points - centre) / scale, -1e20, 1e20).astype(jnp.float32)
+    tails, densities = jax.lax.map(lambda pair: tail(*pair)[:2], (signs, points))
+    # The smaller tail is the accurate one, so a level above a half is solved from the other side.
+    turn = jnp.where(query.level > 0.5, -1, 1).astype(jnp.float32)
+    level = jnp.minimum(query.level, 1 - query.level).astype(jnp.float32)
 
     def solve(side: Array, limits: Array) -> Array:
-        # The smaller tail is the accurate one.
-        level = query.levels[side]
-        x = _limit(tail, jnp.where(level > 0.5, -1, 1) * signs[side], jnp.minimum(level, 1 - level))
-        return limits.at[side].set(centre + scale * x)
+        sign = turn * signs[side]
+        return limits.at[side].set(centre + scale * sign * _limit(tail, sign, level))
 
-    limits = jax.lax.fori_loop(settings.sides[0], settings.sides[1], solve, signs * jnp.inf)
+    limits = jax.lax.fori_loop(sides[0], sides[1], solve, signs * jnp.full_like(centre, jnp.inf))
     return Answer(jnp.minimum(tails, 1.0), limits, densities[0] / scale)
 
 
-def _limit(tail: Callable[[Array, Array], tuple[Array, Array]], sign: Array, level: Array) -> Array:
-    """Newton steps on the log tail in y = asinh(sign x), where even a heavy tail is near linear.
+class _Search(NamedTuple):
+    y: Array
+    low: Array
+    high: Array
+    last_step: Array  # zero once a lane has converged
+    steps: Array
 
-    A step that leaves the bracket, or fails to shrink, gives way to bisection.
+
+def _limit(tail: Tail, sign: Array, level: Array) -> Array:
+    """Halley's steps on the log tail in y = asinh x, where even a heavy tail is near linear.
+
+    A step that leaves the bracket, or fails to shrink, gives way to bisection. A lane that has
+    converged stands still, so that its limit does not depend on the lanes beside it.
     """
 
-    def step(state: Any) -> Any:
-        y, low, high, last, count = state
-        beyond, density = tail(sign, sign * jnp.sinh(y))
+    def step(search: _Search) -> _Search:
+        y, low, high, last_step, steps = search
+        grow = jnp.exp(y)
+        x, stretch = (grow - 1 / grow) / 2, (grow + 1 / grow) / 2
+        beyond, density, slope = tail(sign, x)
         excess = jnp.log(beyond / level)
         low, high = jnp.where(excess > 0, y, low), jnp.where(excess > 0, high, y)
-        newton = y + jnp.clip(excess * beyond / (density * jnp.cosh(y)), -2, 2)
-        bracketed = jnp.isfinite(high - low)
-        trusted = (newton >= low) & (newton <= high) & (~bracketed | (abs(newton - y) < last))
-        cautious = jnp.where(bracketed, (low + high) / 2, y + jnp.sign(excess))
-        new = jnp.where(trusted, newton, cautious)
-        # A narrow component far from the centre is steep in y, so the tail must be close too.
-        done = (trusted & (abs(new - y) < _LAST_STEP) & (abs(excess) < 0.02)) | (high - low < 1e-7)
-        return new, low, high, jnp.where(done, 0.0, abs(new - y) + 1e-12), count + 1
+        fall = density * stretch / beyond  # of the log tail in y
+        bend = (
+            slope / density * stretch + x / stretch + fall
+        )  # its second derivative over its first
+        newton = excess / fall
+        halley = y + jnp.clip(newton / jnp.clip(1 + newton * bend / 2, 0.5, 2), -2, 2)
 
-    guess = jnp.arcsinh(1.1 * jnp.sqrt(-2 * jnp.log(2 * level)))
-    start = (guess, jnp.array(-jnp.inf), jnp.array(jnp.inf), jnp.array(jnp.inf), jnp.array(0))
-    y, _, _, last, _ = jax.lax.while_loop(lambda s: (s[3] > 0) & (s[4] < _MOST_STEPS), step, start)
-    return jnp.where(last == 0, sign * jnp.sinh(y), jnp.nan)
+        bracketed = jnp.isfinite(high - low)
+        trusted = (halley >= low) & (halley <= high) & (~bracketed | (abs(halley - y) < last_step))
+        cautious = jnp.where(bracketed, (low + high) / 2, y + jnp.sign(excess))
+        new = jnp.where(trusted, halley, cautious)
+        # A narrow component far from the centre is steep in y, so the step must be small on that
+        # component's own scale too.
+        close = abs(new - y) * jnp.maximum(jnp.maximum(abs(bend), fall / 8), 1) < 2 * _LAST_STEP
+        done = (trusted & close) | (high - low < 1e-6) | (last_step == 0)
+        new = jnp.where(last_step == 0, y, new)
+        return _Search(new, low, high, jnp.where(done, 0.0, abs(new - y) + 1e-12), steps + 1)
+
+    def unfinished(search: _Search) -> Array:
+        return (search.last_step > 0).any() & (search.steps < _MOST_STEPS)
+
+    # A normal quantile is a little under √(−2 log 2p), and real predictives are heavier.
+    guess = jnp.arcsinh(1.05 * jnp.sqrt(-2 * jnp.log(2 * level)))
+    unbounded = jnp.full_like(guess, jnp.inf)
+    wanted = jnp.where(jnp.isnan(level), 0, unbounded)
+    found = jax.lax.while_loop(
+        unfinished, step, _Search(guess, -unbounded, unbounded, wanted, jnp.int32(0))
+    )
+    return jnp.where(found.last_step == 0, jnp.sinh(found.y), jnp.nan)

@@ -6,8 +6,7 @@ import numpy as np
 
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
-from ownrange.kernels.normal import Moments
-from ownrange.kernels.normal_cv import Bounds
+from ownrange.kernels.parameters import Censored, Moments, Reading
 
 BOUND_SLOTS = 4  # distinct bounds kept for each direction of censoring
 
@@ -15,22 +14,29 @@ BOUND_SLOTS = 4  # distinct bounds kept for each direction of censoring
 class Baselines:
     """The first `n` baseline readings of each `subject`, on the family's scale."""
 
-    def __init__(self, readings: Readings, subject: np.ndarray, n: np.ndarray, family: str) -> None:
+    def __init__(self, readings: Readings, subject: np.ndarray, n: np.ndarray, logs: bool) -> None:
         self.readings, self.subject, self.n = readings, subject, n
-        logs = family == "lognormal"
         self.value = np.log(readings.value) if logs else readings.value
         # Rounding to a step adds an error that is uniform over it.
-        self.rounding = (readings.step / readings.value if logs else readings.step) ** 2 / 12
+        self.rounding = (readings.own_step / (readings.value if logs else 1)) ** 2 / 12
         lowest = subject.min(initial=np.iinfo(int).max)
         begin = np.searchsorted(readings.subject, np.arange(lowest, subject.max(initial=0) + 1))
-        # An empty baseline points at -1, where `_at_last` keeps a zero.
+        # An empty baseline points at -1, where `at_last` keeps a zero.
         self.last = np.where(n > 0, begin[subject - lowest] + n - 1, -1)
 
-    def _at_last(self, running: np.ndarray) -> np.ndarray:
+    def at_last(self, running: np.ndarray) -> np.ndarray:
         return np.append(running, 0)[self.last]
 
+    def series(self, censoring: bool) -> Reading:
+        """The baseline readings as a family's `update` takes them."""
+        readings = self.readings
+        gap = np.where(segments.starts(readings.subject), 0.0, np.diff(readings.time, prepend=0.0))
+        return Reading(
+            self.value, gap, self.rounding, readings.censored * 1.0 if censoring else None
+        )
+
     def _count(self, chosen: np.ndarray) -> np.ndarray:
-        return self._at_last(segments.count_before(chosen, self.readings.subject) + chosen)
+        return self.at_last(segments.count_before(chosen, self.readings.subject) + chosen)
 
     @cached_property
     def censored(self) -> np.ndarray:
@@ -47,13 +53,13 @@ class Baselines:
         subject, exact = self.readings.subject, self.readings.censored == 0
         origin = segments.at_start(self.value, segments.starts(subject))
         centred = (self.value - origin) * exact
-        sums = segments.running_sums(subject, centred, centred**2, self.rounding)
+        sums = segments.running(np.add, subject, centred, centred**2, self.rounding)
         n = self.n if exact.all() else self._count(exact)
-        shift, square, rounding = (self._at_last(total) / np.maximum(n, 1) for total in sums)
+        shift, square, rounding = (self.at_last(total) / np.maximum(n, 1) for total in sums)
         variance = np.maximum(square - shift**2, rounding * (1 - 1 / np.maximum(n, 1)))
-        return Moments(n.astype(float), self._at_last(origin) + shift, variance)
+        return Moments(n.astype(float), self.at_last(origin) + shift, variance)
 
-    def bounds(self, rows: np.ndarray) -> Bounds:
+    def bounds(self, rows: np.ndarray) -> Censored:
         """The censored readings of the baselines in `rows`.
 
         Past BOUND_SLOTS distinct bounds in one direction, the last slot keeps the weakest of the
@@ -64,22 +70,20 @@ class Baselines:
             left = readings.censored == sign
             for slot in range(BOUND_SLOTS):
                 first = left & (segments.count_before(left, readings.subject) == 0)
-                (bound,) = segments.running_sums(readings.subject, self.value * first)
+                (bound,) = segments.running(np.add, readings.subject, self.value * first)
                 these = left & (self.value == bound)
                 if slot == BOUND_SLOTS - 1:
                     these, bound = left, self._weakest(left, sign)
-                slots.append((self._at_last(bound), np.full(len(self.n), sign), self._count(these)))
+                slots.append((self.at_last(bound), np.full(len(self.n), sign), self._count(these)))
                 left = left & ~these
         value, signs, count = np.array(slots, float).transpose(1, 2, 0)[:, rows]
         order = np.argsort(count == 0, axis=1, kind="stable")
-        return Bounds(
+        return Censored(
             *(np.take_along_axis(a, order, 1) for a in (value * (count > 0), signs, count))
         )
 
     def _weakest(self, chosen: np.ndarray, sign: int) -> np.ndarray:
-        """The loosest chosen bound so far in each subject: a running maximum of ranks."""
-        levels, rank = np.unique(-sign * self.value[chosen], return_inverse=True)
-        offset = self.readings.subject * (len(levels) + 1)
-        keyed = offset.copy()
-        keyed[chosen] += rank + 1
-        return -sign * np.append(0.0, levels)[np.maximum.accumulate(keyed) - offset]
+        """The loosest chosen bound so far in each subject."""
+        loosest = np.where(chosen, -sign * self.value, -np.inf)
+        (running,) = segments.running(np.maximum, self.readings.subject, loosest)
+        return -sign * np.where(np.isinf(running), 0.0, running)

@@ -1,53 +1,53 @@
-"""The Bayesian model over a cohort: sends each question to the kernel that suits its baseline."""
+"""The adaptive Bayesian model as a screening method, for any family."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
 from ownrange.kernels import blocks
-from ownrange.kernels.population import Population
+from ownrange.kernels.parameters import Parameters
 from ownrange.kernels.tails import Answer, Query
-from ownrange.models import quadrature
+from ownrange.models import scan
 from ownrange.models.baselines import Baselines
-from ownrange.models.tabulation import Tables, tables_for
-from ownrange.models.tracking import judge_tracked
-from ownrange.priors.prior import Prior
+from ownrange.models.family import Family
+from ownrange.models.questions import (
+    SIDE_RANGES,
+    UPPER,
+    Progress,
+    Questions,
+    Task,
+    put,
+    unanswered,
+)
 
-UPPER, LOWER = 0, 1
-SIDE_RANGES = {"upper": range(0, 1), "lower": range(1, 2), "both": range(0, 2), None: range(0)}
-
-Progress = Callable[[int], None] | None
-
-
-class Questions(NamedTuple):
-    """Each asks about a reading at `time`, given the subject's first `n` baseline readings."""
-
-    subject: np.ndarray  # sorted
-    n: np.ndarray
-    time: np.ndarray
-    points: np.ndarray  # [N, 2] where to take the upper and the lower tail
-
-    def take(self, index: Any) -> "Questions":
-        return Questions(*(column[index] for column in self))
+PART = 131_072  # readings whose temporary arrays stay in a processor's cache
+# Someone is far from the population if the median of their first readings is this many SDs from
+# every component. Three readings tell such a person from a slip.
+FAR_SDS, SETTLING = 3.0, 3
 
 
-class Judge(Protocol):
-    """A screening method. It answers with NaN tails where it needs more earlier readings."""
+class Model(NamedTuple):
+    """A prior as the numerical code sees it."""
 
-    def __call__(
-        self,
-        baseline: Readings,
-        questions: Questions,
-        level: Any,
-        side: str | None,
-        progress: Progress = None,
-    ) -> Answer:
-        """Both tails at the points, and on `side` the limits with probability `level` beyond."""
+    family: Family
+    parameters: Parameters
+    far_people: bool = False  # whether someone far from the population gets their own centre
+
+
+def parts(subject: np.ndarray) -> list[slice]:
+    """Whole subjects in parts of about equal size, as many as share out evenly among the cores."""
+    rounds = -(-len(subject) // (PART * blocks.growth(8) * blocks.free_cores()))
+    size = -(-len(subject) // max(rounds * blocks.free_cores(), 1))
+    return segments.chunks(subject, max(size, PART // 16))
+
+
+def moved_answer(family: Family, answer: Answer, shift: np.ndarray) -> Answer:
+    """The answer for set points that are higher by `shift`."""
+    density = answer.density * np.exp(-shift) if family.positive else answer.density
+    return Answer(answer.tails, family.moved(answer.limits, shift[:, None]), density)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,97 +55,92 @@ class Bayes:
     """The adaptive model as a `Judge`.
 
     `by_subject` replaces the prior's numbers with each subject's own, on a leading axis.
-    `tabulate` reads answers from tables where it can; it leaves out the density.
+    `tabulate` lets a family read answers from tables; it leaves out the density.
     """
 
-    prior: Prior
-    by_subject: Population | None = None
+    model: Model
+    by_subject: Parameters | None = None
     tabulate: bool = False
 
     def __call__(
         self,
         baseline: Readings,
         questions: Questions,
-        level: Any,
+        level: float | np.ndarray,
         side: str | None,
         progress: Progress = None,
     ) -> Answer:
-        size, sides = len(questions.n), SIDE_RANGES[side]
-        tables = self.tables(level, int(questions.n.max())) if size else None
-        levels = np.broadcast_to(np.reshape(level, (-1, 1)), (size, 2))
-        answer = Answer(np.empty((size, 2)), np.empty((size, 2)), np.empty(size))
+        levels = np.broadcast_to(level, questions.n.shape)
+        pieces = parts(questions.subject)
 
-        def work(rows: slice) -> None:
+        def work(rows: slice) -> Answer:
             asked = questions.take(rows)
             ends = np.searchsorted(baseline.subject, [asked.subject[0], asked.subject[-1] + 1])
-            known = Baselines(
-                baseline.take(slice(*ends)), asked.subject, asked.n, self.prior.family
-            )
-            part = self._answer(known, asked, levels[rows], sides, tables)
-            for whole, column in zip(answer, part, strict=True):
-                whole[rows] = column
+            found = self._settled(baseline.take(slice(*ends)), asked, levels[rows], side)
             if progress:
                 progress(len(asked.n))
+            return found
 
-        chunk = (131_072 if tables else 8_192) * blocks.growth(8)
-        blocks.each(work, segments.chunks(questions.subject, chunk))
+        found = blocks.each(work, pieces) or [unanswered(0)]
+        return (
+            found[0] if len(found) == 1 else Answer(*map(np.concatenate, zip(*found, strict=True)))
+        )
+
+    def _settled(
+        self, baseline: Readings, asked: Questions, level: np.ndarray, side: str | None
+    ) -> Answer:
+        """Judge far people, once they have settled, as if the population were centred on them."""
+        offset = self._far_offsets(baseline, asked) if self.model.far_people else np.zeros(0)
+        if not offset.any():
+            return self._answer(baseline, asked, level, side)
+        far = (asked.n >= SETTLING) & (offset[asked.subject] != 0)
+        answer = unanswered(len(far))
+        put(answer, ~far, self._answer(baseline, asked.take(~far), level[~far], side))
+        baseline = baseline.take(offset[baseline.subject] != 0)
+        baseline = baseline._replace(shift=baseline.shift + offset[baseline.subject])
+        asked = asked._replace(shift=asked.shift + offset[asked.subject]).take(far)
+        put(answer, far, self._answer(baseline, asked, level[far], side))
         return answer
 
-    def tables(self, level: Any, longest: int) -> Tables | None:
-        """The tables for baselines of up to `longest` readings, if this model uses any."""
-        smooth = self.prior.family == "normal-cv" and not self.prior.pairs
-        if not (self.tabulate and self.by_subject is None and smooth):
-            return None
-        tables = tables_for(self.prior, float(level))
-        tables.extend(longest)
-        return tables
+    def _far_offsets(self, baseline: Readings, asked: Questions) -> np.ndarray:
+        """By subject. It grows from zero at FAR_SDS to the whole distance at twice that."""
+        family, p = self.model.family, self.model.parameters
+        third = np.flatnonzero(segments.positions(baseline.subject) == SETTLING - 1)
+        opening = baseline.take(third[:, None] - np.arange(SETTLING))
+        with np.errstate(divide="ignore"):
+            value = np.log(opening.value) if family.positive else opening.value
+        distance = np.median(value - opening.shift, axis=1)[:, None] - p.mean
+        sd = np.sqrt(p.sd**2 + np.exp(2 * p.log_spread) * p.noise_variance() / SETTLING)
+        nearest = np.argmin(abs(distance) / sd, axis=1)
+        distance, sd = distance[np.arange(len(third)), nearest], sd[nearest]
+        share = np.clip(abs(distance) / (FAR_SDS * sd) - 1, 0, 1)
+        # A median of zero has no logarithm, and one that is a bound may lie anywhere past it.
+        usable = np.isfinite(distance) & (abs(opening.censored.sum(axis=1)) < SETTLING / 2)
+        offset = np.zeros(asked.subject[-1] + 1)
+        offset[baseline.subject[third[usable]]] = share[usable] * distance[usable]
+        return offset
 
     def _answer(
-        self, known: Baselines, asked: Questions, levels: np.ndarray, sides: range, tables: Any
+        self, baseline: Readings, asked: Questions, level: np.ndarray, side: str | None
     ) -> Answer:
-        prior, size = self.prior, len(asked.n)
-        logs = prior.family == "lognormal"
-        points = asked.points
-        if logs:
-            with np.errstate(divide="ignore"):
-                points = np.log(np.maximum(points, 0))
-        query = Query(points, levels)
-        if prior.pairs:
-            if known.censored.any():
-                raise ValueError("a prior of raw pairs cannot take censored readings")
-            return quadrature.judge_pairs(prior.pairs, known.moments, query, sides)
-        shared = prior.population()
-
-        def priors(subject: np.ndarray) -> Population:
-            if self.by_subject is not None:
-                return jax.tree.map(lambda a: a[subject], self.by_subject)
-            return quadrature.repeated(shared, subject.shape)
-
-        if tables:
-            answer, left = tables.look_up(known.moments, points, sides)
-            left |= known.censored
-        else:
-            answer = Answer(np.empty((size, 2)), np.empty((size, 2)), np.empty(size))
-            left = np.ones(size, bool)
-
-        tracked = known.censored | bool(prior.drift or prior.outliers)
-        tracked &= prior.family != "normal-cv"
-        rows = np.flatnonzero(left & ~tracked)
-        if rows.size:
-            bounds = known.bounds(rows) if known.censored[rows].any() else None
-            moments, these = quadrature.take((known.moments, query), rows)
-            found = quadrature.judge(
-                prior.family, priors(asked.subject[rows]), moments, these, bounds, sides
-            )
-            quadrature.put(answer, rows, found)
-        rows = np.flatnonzero(tracked)
-        if rows.size:
-            query = quadrature.take(query, rows)
-            found = judge_tracked(prior, priors, known, rows, asked.time[rows], query, sides)
-            quadrature.put(answer, rows, found)
-        if not logs:
-            return answer
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            limits = np.where(np.isinf(answer.limits), answer.limits, np.exp(answer.limits))
-            x = asked.points[:, UPPER]
-            return Answer(answer.tails, limits, np.where(x <= 0, 0.0, answer.density / x))
+        """On the family's own scale, and with the covariates' shifts taken out."""
+        family, points = self.model.family, asked.points
+        if not len(points):
+            return unanswered(0)
+        if shifted := asked.shift.any() or baseline.shift.any():
+            baseline = family.without(baseline, baseline.shift)
+            points = family.moved(points, -asked.shift[:, None])
+        with np.errstate(divide="ignore"):
+            query = Query(np.log(np.maximum(points, 0)) if family.logs else points, level)
+        known = Baselines(baseline, asked.subject, asked.n, family.logs)
+        sides = SIDE_RANGES[side]
+        task = Task(
+            self.model.parameters, self.by_subject, known, asked.time, query, sides, self.tabulate
+        )
+        answer = family.answer_directly(task) or scan.answer(family, task)
+        if family.logs:
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                limits = np.where(np.isinf(answer.limits), answer.limits, np.exp(answer.limits))
+                x = points[:, UPPER]
+                answer = Answer(answer.tails, limits, np.where(x <= 0, 0.0, answer.density / x))
+        return moved_answer(family, answer, asked.shift) if shifted else answer

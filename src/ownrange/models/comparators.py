@@ -13,12 +13,11 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ownrange.cohort.layout import Readings
-from ownrange.kernels.population import Population
+from ownrange.kernels.parameters import Parameters
 from ownrange.kernels.tails import Answer
-from ownrange.models import quadrature
 from ownrange.models.baselines import Baselines
-from ownrange.models.bayes import LOWER, SIDE_RANGES, UPPER, Progress, Questions
-from ownrange.priors.prior import Prior
+from ownrange.models.bayes import Model, moved_answer
+from ownrange.models.questions import LOWER, SIDE_RANGES, UPPER, Progress, Questions, repeated, take
 
 WADA_LIMIT, WADA_CV, WADA_READINGS = 4.0, 0.30, 3
 _SIGNS = np.array([1.0, -1.0])  # upper, lower
@@ -28,21 +27,25 @@ class History:
     """What the rules know at each question: the subject's baseline, and their prior."""
 
     def __init__(
-        self, baseline: Readings, questions: Questions, prior: Prior, by_subject: Population | None
+        self, baseline: Readings, questions: Questions, model: Model, by_subject: Parameters | None
     ) -> None:
-        self.questions, self.n, self.family = questions, questions.n, prior.family
+        self.n, self.family = questions.n, model.family
+        # Like the model, the rules see the readings without their covariates' effects.
+        baseline = self.family.without(baseline, baseline.shift)
+        points = self.family.moved(questions.points, -questions.shift[:, None])
+        self.questions = questions._replace(points=points)
         # These rules know nothing of censoring: a laboratory would enter the bound.
         self._baseline = baseline._replace(censored=np.zeros_like(baseline.censored))
         if by_subject is None:
-            self.population = quadrature.repeated(prior.population(), (1,))
+            self.population = repeated(model.parameters, (1,))
             self.which = np.zeros(len(self.n), int)
         else:
             subjects, self.which = np.unique(questions.subject, return_inverse=True)
-            self.population = quadrature.take(by_subject, subjects)
+            self.population = take(by_subject, subjects)
 
     @cached_property
     def values(self) -> Baselines:
-        return Baselines(self._baseline, self.questions.subject, self.n, "normal")
+        return Baselines(self._baseline, self.questions.subject, self.n, logs=False)
 
     @cached_property
     def logarithms(self) -> Baselines:
@@ -50,11 +53,11 @@ class History:
         zero = self._baseline.value <= 0
         value = np.where(zero, 1.0, self._baseline.value)
         baseline = self._baseline._replace(value=value, censored=-zero.astype(np.int8))
-        return Baselines(baseline, self.questions.subject, self.n, "lognormal")
+        return Baselines(baseline, self.questions.subject, self.n, logs=True)
 
     @property
     def logs(self) -> bool:
-        return self.family == "lognormal"
+        return self.family.logs
 
     @property
     def scaled(self) -> Baselines:
@@ -64,16 +67,16 @@ class History:
     def pooled_spread(self) -> np.ndarray:
         """The root mean square of people's spreads, as a study of biological variation gives."""
         prior = self.population
-        kinds = prior.noises(outliers=True)
-        noise = sum(share * (shift**2 + sd**2) for share, shift, sd in kinds)
-        noise -= sum(share * shift for share, shift, _ in kinds) ** 2
+        noise = prior.noise_variance()
         return (np.exp(prior.log_spread + prior.spread_sd**2) * np.sqrt(noise))[self.which]
 
     def spread_quantile(self, alpha: float, power: int) -> np.ndarray:
         """The 1 − α quantile between people of spread × (set point)^power."""
+        from scipy.optimize import elementwise  # slow to import, and seldom needed
+
         prior = self.population
         mean, sd = prior.mean, prior.sd
-        if self.family == "normal":  # as a log-normal of the same mean and SD
+        if not self.family.positive:  # as a log-normal of the same mean and SD
             size = np.maximum(abs(mean), 1e-6 * sd)
             sd = np.sqrt(np.log1p((sd / size) ** 2))
             mean = np.log(size) - sd**2 / 2
@@ -81,12 +84,16 @@ class History:
         sd = np.hypot(prior.spread_sd[:, None], power * sd)
         # A mixture's quantile lies between those of its components.
         each = mean - ndtri(alpha) * sd
-        low, high = each.min(axis=1), each.max(axis=1)
-        while (high - low).max() > 1e-9:
-            middle = (low + high) / 2
-            above = (np.exp(prior.log_weight) * ndtr((mean - middle[:, None]) / sd)).sum(axis=1)
-            low, high = np.where(above > alpha, middle, low), np.where(above > alpha, high, middle)
-        return np.exp(high)[self.which]
+        sd = np.maximum(sd, 1e-12)
+
+        def excess(x: np.ndarray, i: np.ndarray) -> np.ndarray:
+            above = ndtr((mean[i] - x[:, None]) / sd[i])
+            return (np.exp(prior.log_weight[i]) * above).sum(axis=1) - alpha
+
+        bracket = each.min(axis=1) - 1e-6, each.max(axis=1) + 1e-6
+        return np.exp(elementwise.find_root(excess, bracket, args=(np.arange(len(mean)),)).x)[
+            self.which
+        ]
 
     def widening(self) -> np.ndarray:
         """√(1 + 1/n), for a mean of n readings; NaN for none."""
@@ -130,13 +137,13 @@ def z_score(history: History, alpha: float) -> Forecast:
 
 def universal_variance(history: History, alpha: float) -> Forecast:
     """(2.2): one SD for all, in the marker's units, that only a share α of people exceed."""
-    sigma = history.spread_quantile(alpha, 0 if history.family == "normal" else 1)
+    sigma = history.spread_quantile(alpha, int(history.family.positive))
     return Forecast(history.values.moments.mean, sigma * history.widening(), False)
 
 
 def universal_cv(history: History, alpha: float) -> Forecast:
     """Section 4.3: one CV for all, that only a share α of people exceed."""
-    cv = history.spread_quantile(alpha, -1 if history.family == "normal" else 0)
+    cv = history.spread_quantile(alpha, 0 if history.family.positive else -1)
     mean = history.scaled.moments.mean
     return Forecast(
         mean, cv * (1 if history.logs else abs(mean)) * history.widening(), history.logs
@@ -147,22 +154,16 @@ def reference_change(history: History, alpha: float) -> Forecast:
     """Harris and Yasaka: the change from the last reading has √2 times the pooled SD."""
     known = history.scaled
     last = np.append(known.value, np.nan)[known.last]
-    sd = history.pooled_spread() * (last if history.family == "normal-cv" else 1)
+    sd = history.pooled_spread() * (last if history.family.spread_is_cv else 1)
     return Forecast(last, np.where(history.n > 0, np.sqrt(2) * sd, np.nan), history.logs)
 
 
 def empirical_bayes(history: History, alpha: float) -> Forecast:
     """McIntosh and Urban: normal set points and one SD for all, after a transformation."""
-    prior, logs = history.population, history.family != "normal"
-    weight = np.exp(prior.log_weight)
-    mean = (weight * prior.mean).sum(axis=1)
-    between = (weight * (prior.sd**2 + (prior.mean - mean[:, None]) ** 2)).sum(axis=1)
-    mean, between, within = (
-        mean[history.which],
-        between[history.which],
-        history.pooled_spread() ** 2,
-    )
-    if history.family == "normal-cv":  # the log-normal with this mean and CV
+    prior, logs = history.population, history.family.positive
+    mean, between = (moment[history.which] for moment in prior.set_point_moments())
+    within = history.pooled_spread() ** 2
+    if history.family.spread_is_cv:  # the log-normal with this mean and CV
         within = np.log1p(within)
         mean = mean - within / 2
     own = (history.logarithms if logs else history.values).moments
@@ -204,7 +205,7 @@ class Comparator:
     """One of the rules as a `Judge`. `alpha` sets the quantile of the two universal rules."""
 
     method: str
-    prior: Prior
+    model: Model
     alpha: float
 
     def __call__(
@@ -215,11 +216,14 @@ class Comparator:
         side: str | None,
         progress: Progress = None,
     ) -> Answer:
-        history = History(baseline, questions, self.prior, None)
+        history = History(baseline, questions, self.model, None)
         if self.method == "wada-2004":
             answer = wada_2004(history)
         else:
-            answer = FORECASTS[self.method](history, self.alpha).answer(questions.points, level)
+            answer = FORECASTS[self.method](history, self.alpha).answer(
+                history.questions.points, level
+            )
+        answer = moved_answer(self.model.family, answer, questions.shift)
         for unused in {UPPER, LOWER}.difference(SIDE_RANGES[side]):
             answer.limits[:, unused] = _SIGNS[unused] * np.inf
         if progress:

@@ -8,9 +8,9 @@ import numpy as np
 from ownrange import arguments
 from ownrange.cohort.layout import Readings
 from ownrange.kernels.tails import Answer
-from ownrange.models.bayes import Bayes, Judge, Progress, Questions
+from ownrange.models.bayes import Bayes, Model
 from ownrange.models.comparators import Comparator
-from ownrange.priors.prior import Prior
+from ownrange.models.questions import Judge, Progress, Questions
 
 METHODS = (
     "bayes",
@@ -42,8 +42,8 @@ class PopulationLimit:
         return self.model(baseline.take(slice(0)), first, level, side, progress)
 
 
-def make_judge(method: str, prior: Prior, alpha: float, tabulate: bool = False) -> Judge:
+def make_judge(method: str, model: Model, alpha: float, tabulate: bool = False) -> Judge:
     if arguments.choice(method, "method", METHODS) not in ("bayes", "population"):
-        return Comparator(method, prior, arguments.probability(alpha, "alpha"))
-    model = Bayes(prior, tabulate=tabulate)
-    return model if method == "bayes" else PopulationLimit(model)
+        return Comparator(method, model, arguments.probability(alpha, "alpha"))
+    bayes = Bayes(model, tabulate=tabulate)
+    return bayes if method == "bayes" else PopulationLimit(bayes)

@@ -9,8 +9,8 @@ from ownrange.panels.files import PanelSource, load_any
 from ownrange.panels.fitting import fit_panel
 from ownrange.panels.panel import PanelPrior
 from ownrange.panels.screening import screen_panel
+from ownrange.priors.prior import AnyPrior
 from ownrange.screening import screen as screening
-from ownrange.screening.prior_files import AnyPrior
 
 Options = ParamSpec("Options")
 OfOne = TypeVar("OfOne", covariant=True)

@@ -1,15 +1,16 @@
 """Read a panel from a prior file. docs/panels.md describes the [panel] table."""
 
 import os
-import tomllib
 from collections.abc import Mapping
 from typing import Any
 
 from ownrange.errors import located
 from ownrange.panels.panel import PanelPrior
+from ownrange.priors.file_format import checked_keys, parse_each, parse_prior
 from ownrange.priors.persistence import Tail
+from ownrange.priors.prior import AnyPrior
 from ownrange.screening import prior_files
-from ownrange.screening.prior_files import AnyPrior, PriorSource
+from ownrange.screening.prior_files import PriorSource
 
 PanelSource = PanelPrior | Mapping[str, PriorSource] | PriorSource
 
@@ -40,24 +41,23 @@ def load_any(source: PanelSource) -> AnyPrior | PanelPrior:
     if isinstance(source, Mapping):
         return PanelPrior({name: prior_files.load_prior(prior) for name, prior in source.items()})
     if isinstance(source, str | os.PathLike):
-        try:
-            table = tomllib.loads(prior_files._read(source))
-        except ValueError:
-            table = {}
+        table = prior_files.read_table(source)
         if "panel" in table:
             with located(f"prior {source}"):
-                priors = prior_files._each(table, "markers", prior_files._any_prior)
+                priors = parse_each(
+                    checked_keys(table, "the file", ["markers", "panel"]), "markers", parse_prior
+                )
                 return _panel(priors, table["panel"])
     priors = prior_files.load_priors(source)
     return PanelPrior(priors) if len(priors) > 1 else next(iter(priors.values()))
 
 
 def _panel(priors: dict[str, AnyPrior], table: Any) -> PanelPrior:
-    terms = dict(prior_files._keys(table, "[panel]", [], _KEYS))
+    terms = dict(checked_keys(table, "[panel]", [], _KEYS))
     if "correlation" in terms and "markers" not in terms:
         raise ValueError("[panel] needs `markers`, the order of the correlation's rows")
     order = terms.pop("markers", list(priors))
     if not isinstance(order, list) or sorted(order, key=str) != sorted(priors):
         raise ValueError(f"`markers` in [panel] must list each of {', '.join(priors)} once")
-    tail = Tail(**prior_files._keys(terms.pop("tail", {}), "[panel.tail]", [], Tail._fields))
+    tail = Tail(**checked_keys(terms.pop("tail", {}), "[panel.tail]", [], Tail._fields))
     return PanelPrior({marker: priors[marker] for marker in order}, tail=tail, **terms)

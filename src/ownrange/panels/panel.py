@@ -12,8 +12,9 @@ import numpy as np
 from ownrange import arguments
 from ownrange.priors.persistence import Persistence, Tail
 from ownrange.priors.prior import Prior, StratifiedPrior
+from ownrange.priors.toml import write_whole
 from ownrange.results import Result, text_table
-from ownrange.screening.prior_files import _quoted, dumps, write_whole
+from ownrange.screening.prior_files import dumps
 
 # The work for each sample grows as the cube of the number of markers.
 MOST_MARKERS = 64
@@ -121,20 +122,11 @@ class PanelPrior(Result):
 
     def to_toml(self) -> str:
         """The text of this panel's file."""
-        lines = ["", "[panel]", f"markers = [{', '.join(map(_quoted, self.markers))}]"]
-        for name in ("correlation", "between"):
-            if matrix := getattr(self, name):
-                lines += [f"{name} = [", *(f"  {list(row)}," for row in matrix), "]"]
-        tables = {f"patterns.{_quoted(name)}": moves for name, moves in self.patterns.items()}
-        for name, table in (
-            tables | {"derived": self.derived, "tail": self.tail._asdict()}
-        ).items():
-            lines += ["", f"[panel.{name}]"]
-            lines += [
-                f"{_quoted(k)} = {_quoted(v) if isinstance(v, str) else v}"
-                for k, v in table.items()
-            ]
-        return dumps(self.priors) + "\n".join(lines) + "\n"
+        panel: dict[str, Any] = {"markers": self.markers}
+        for name in ("correlation", "between", "patterns", "derived"):
+            if getattr(self, name):
+                panel[name] = getattr(self, name)
+        return dumps(self.priors, panel=panel | {"tail": self.tail._asdict()})
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a TOML file, whole or not at all, that `load_prior` reads back."""

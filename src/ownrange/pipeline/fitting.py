@@ -9,7 +9,7 @@ from ownrange.errors import is_refusal
 from ownrange.panels import PanelPrior, fit_together
 from ownrange.panels.fitting import LEAST_EXPOSED
 from ownrange.pipeline.markers import MarkerFile
-from ownrange.screening.prior_files import AnyPrior
+from ownrange.priors.prior import AnyPrior
 from ownrange.screening.screen import screen
 from ownrange.tables import MarkerRows
 

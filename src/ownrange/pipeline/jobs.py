@@ -12,8 +12,8 @@ from ownrange.panels import PanelPrior, PanelScreening, PanelTally, combine
 from ownrange.panels.panel import JOINT
 from ownrange.panels.result import pool
 from ownrange.pipeline.matching import place, strata_of
+from ownrange.priors.prior import AnyPrior
 from ownrange.review import Findings, Review, Reviewed
-from ownrange.screening.prior_files import AnyPrior
 from ownrange.screening.result import Screening, Tally
 from ownrange.screening.scale import check_scale
 from ownrange.screening.screen import TABLES_FROM, screen

@@ -10,8 +10,7 @@ from ownrange.arguments import labels
 from ownrange.panels import PanelPrior, load_panel
 from ownrange.panels.panel import MOST_MARKERS
 from ownrange.pipeline.markers import MarkerFile
-from ownrange.priors.prior import StratifiedPrior
-from ownrange.screening.prior_files import AnyPrior
+from ownrange.priors.prior import AnyPrior, StratifiedPrior
 from ownrange.tables.markers import Marker
 from ownrange.tables.names import category, fold, listed, quoted
 from ownrange.tables.readings import ReadingsFile

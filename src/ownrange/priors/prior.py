@@ -1,25 +1,38 @@
 """What is known about a population before any of a person's own readings."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from numbers import Real
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ownrange import arguments
-from ownrange.kernels.population import Population
+from ownrange.arguments import number
+from ownrange.cohort import rounding
+from ownrange.cohort.covariates import label_text
+from ownrange.cohort.layout import Readings
+from ownrange.cohort.times import DAYS_PER_YEAR
+from ownrange.kernels.parameters import SLIP_RATE, SLIP_SPAN, Abnormal, Fading, Outliers, Parameters
+from ownrange.models.bayes import Model
+from ownrange.models.families import FAMILIES, PAPERS
+from ownrange.models.pairs import PAIRS
+from ownrange.priors import toml
+from ownrange.priors.covariates import Covariate, total_shift
 from ownrange.priors.persistence import Persistence
 from ownrange.results import Result
 
-FAMILIES = ("normal-cv", "normal", "lognormal")
+FORMAT = 2  # of prior files
 SIDES = ("upper", "lower", "both")
-DAYS_PER_YEAR = 365.25
 MOST_COMPONENTS = 32
-# The quadrature's accuracy is tested up to these widths.
-LARGEST_WITHIN_GSD = 3.0
+LARGEST_WITHIN_GSD = 3.0  # the quadrature's accuracy is tested up to this
+
+
+_SEXES = dict.fromkeys(("f", "w", "female", "woman", "women", "weiblich", "femme"), "F")
+_SEXES |= dict.fromkeys(("m", "male", "man", "men", "männlich", "homme"), "M")
 
 
 class Component(NamedTuple):
@@ -31,36 +44,36 @@ class Component(NamedTuple):
 
 
 class Drift(NamedTuple):
-    """The set point is a random walk that gains `per_year` × σ² of variance in a year."""
+    """The set point wanders, at first by `per_year` × σ² of variance a year."""
 
     per_year: float
     typical_gap: float = 90.0  # days to the next reading of someone with no gap of their own
 
 
-class Outliers(NamedTuple):
-    """A share `rate` of readings is off by `shift` × σ, with an SD of `scale` × σ.
-
-    A share `far` of those has 2.5 times that shift and SD, which makes the tail heavy.
-    """
-
-    rate: float
-    scale: float
-    shift: float = 0.0
-    far: float = 0.0
+# A prior's optional fields, as its file holds them.
+LABELS = ("name", "marker", "unit", "source", "side", "sex")
+FLAGS = ("far_people", "nonnegative")
+TERMS: dict[str, Any] = {
+    "drift": Drift,
+    "fading": Fading,
+    "outliers": Outliers,
+    "abnormal": Abnormal,
+    "persistence": Persistence,
+}
 
 
 class _Saved(Result):
+    @abstractmethod
+    def to_table(self) -> dict[str, Any]:
+        """The keys and tables of this prior's file."""
+
     def to_toml(self) -> str:
         """The text of this prior's file."""
-        from ownrange.screening.prior_files import dumps
-
-        return dumps(self)
+        return toml.dumps({"format": FORMAT} | self.to_table())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a TOML file, whole or not at all, that `load_prior` reads back."""
-        from ownrange.screening.prior_files import write_whole
-
-        write_whole(self.to_toml(), path)
+        toml.write_whole(self.to_toml(), path)
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,49 +99,83 @@ class Prior(_Saved):
     pairs: tuple[tuple[float, float], ...] = ()  # (μ, CV) that replace the smooth prior, for study
     fit: Any = field(default=None, compare=False)  # the `FitReport` of a prior just fitted
     persistence: Persistence | None = None
+    fading: Fading | None = None
+    abnormal: Abnormal | None = None
+    covariates: tuple[Covariate, ...] = ()
+    sex: str = ""  # "M" or "F", if it is for only those
+    far_people: bool = False  # whether someone far from the population gets their own centre
+    nonnegative: bool = False  # a `normal` marker that is never negative has no limit below zero
 
     def __post_init__(self) -> None:
-        arguments.choice(self.family, "family", FAMILIES)
+        family = FAMILIES[arguments.choice(self.family, "family", FAMILIES)]
         arguments.choice(self.side, "side", SIDES)
-        for name in ("name", "marker", "unit", "source"):
-            if not isinstance(getattr(self, name), str):
-                raise ValueError(f"{name} must be text, not {getattr(self, name)!r}")
+        for names, kind, words in ((LABELS, str, "text"), (FLAGS, bool, "true or false")):
+            for name in names:
+                if not isinstance(getattr(self, name), kind):
+                    raise ValueError(f"{name} must be {words}, not {getattr(self, name)!r}")
+        if self.sex:
+            arguments.choice(self.sex, "sex", ("M", "F"))
         object.__setattr__(self, "components", tuple(Component(*c) for c in self.components))
-        object.__setattr__(self, "drift", self.drift and Drift(*self.drift))
-        object.__setattr__(self, "outliers", self.outliers and Outliers(*self.outliers))
+        object.__setattr__(self, "covariates", tuple(self.covariates))
+        for name, term in TERMS.items():
+            given = getattr(self, name)
+            if given is True:
+                raise ValueError(f"{name} must be a {term.__name__}({', '.join(term._fields)})")
+            object.__setattr__(self, name, term(*given) if given else None)
+            if given and name in ("drift", "fading", "outliers") and name not in family.terms:
+                able = " or ".join(sorted(k for k, f in FAMILIES.items() if name in f.terms)[::-1])
+                raise ValueError(f"a prior with {name} needs the family {able}")
+        if self.pairs and family is not PAPERS:
+            raise ValueError(f"pairs need the family {PAPERS.name}")
+        self._check_population()
+        self._check_terms()
+
+    def _check_population(self) -> None:
         if not 1 <= len(self.components) <= MOST_COMPONENTS:
             raise ValueError(f"the set point needs 1 to {MOST_COMPONENTS} components")
         for weight, centre, width in self.components:
-            _check(weight, "a set point's weight", 0, 1, top=True)
+            number(weight, "a set point's weight", above=0, most=1)
             if self.positive:
-                _check(centre, "a set point's geometric mean", 0)
-                _check(width, "a set point's geometric SD", 1)
+                number(centre, "a set point's geometric mean", above=0)
+                number(width, "a set point's geometric SD", above=1)
             else:
-                _check(centre, "a set point's mean", -math.inf)
-                _check(width, "a set point's SD", 0)
+                number(centre, "a set point's mean")
+                number(width, "a set point's SD", above=0)
         total = sum(c.weight for c in self.components)
-        if abs(total - 1) > 2e-3:
+        if abs(total - 1) > 2e-3:  # weights printed to three decimals may miss by this much
             raise ValueError(f"the set point's weights sum to {total:g}: they must sum to 1")
-        if self.family == "normal-cv":
-            _check(self.within, "the within-subject CV (a fraction: 0.18 for 18%)", 0, 1)
+        if FAMILIES[self.family].spread_is_cv:
+            number(
+                self.within, "the within-subject CV (a fraction: 0.18 for 18%)", above=0, below=1
+            )
         else:
-            _check(self.within, "the within-subject σ", 0)
+            number(self.within, "the within-subject σ", above=0)
         name = "the geometric SD of the within-subject spread"
-        _check(self.within_gsd, name, 1, LARGEST_WITHIN_GSD, bottom=True, top=True)
-        if self.family == "normal-cv" and (self.drift or self.outliers):
-            raise ValueError("drift and outliers need the family normal or lognormal")
-        if self.pairs and self.family != "normal-cv":
-            raise ValueError("pairs need the family normal-cv")
-        for number in (number for pair in self.pairs for number in pair):
-            _check(number, "each mean and CV in pairs", 0)
+        number(self.within_gsd, name, least=1, most=LARGEST_WITHIN_GSD)
+        for value in (value for pair in self.pairs for value in pair):
+            number(value, "each mean and CV in pairs", above=0)
+
+    def _check_terms(self) -> None:
         if self.drift:
-            _check(self.drift.per_year, "drift per year", 0)
-            _check(self.drift.typical_gap, "the typical gap in days", 0)
+            number(self.drift.per_year, "drift per year", above=0)
+            number(self.drift.typical_gap, "the typical gap in days", above=0)
+        if self.fading:
+            number(self.fading.variance, "the fading state's variance", above=0)
+            number(self.fading.days, "the fading state's days", above=0)
         if self.outliers:
-            _check(self.outliers.rate, "the outliers' rate", 0, 0.5)
-            _check(self.outliers.scale, "the outliers' scale", 1, bottom=True)
-            _check(self.outliers.shift, "the outliers' shift", -math.inf)
-            _check(self.outliers.far, "the share of far outliers", 0, 1, bottom=True)
+            number(self.outliers.rate, "the outliers' rate", above=0, below=0.5)
+            number(self.outliers.scale, "the outliers' scale", least=1)
+            number(self.outliers.shift, "the outliers' shift")
+            number(self.outliers.far, "the share of far outliers", least=0, below=1)
+        for key, value in self.abnormal._asdict().items() if self.abnormal else ():
+            number(
+                value,
+                f"the abnormal readings' {key}",
+                least=0,
+                below=0.5 if "rate" in key else np.inf,
+            )
+        if self.persistence:
+            self.persistence.check()
 
     @classmethod
     def from_cvs(
@@ -144,59 +191,121 @@ class Prior(_Saved):
     ) -> "Prior":
         """A prior from a population mean and published CVs, as fractions (0.056 for 5.6%).
 
-        `cv_within`, combined with `cv_analytical`, is the typical person's. People differ in it:
-        the default `within_gsd` lies between those of T/E and HDL. `labels` are `side`, `name`,
-        `marker`, `unit` and `source`.
+        Args:
+            mean: The population's arithmetic mean.
+            cv_within: With `cv_analytical`, the typical person's variation.
+            cv_between: Of people's set points.
+            cv_analytical: Of the assay.
+            family: "lognormal", "normal" or "normal-cv".
+            within_gsd: How much people differ in their own variation. The default lies between
+                those of T/E and HDL.
+            **labels: `side`, `name`, `marker`, `unit`, `source` and `sex`.
+
+        Returns:
+            A prior without drift or outliers.
+
+        Example:
+            >>> round(Prior.from_cvs(80, 0.044, 0.16, cv_analytical=0.025).within, 4)
+            0.0506
         """
-        _check(mean, "mean", 0)
-        _check(cv_within, "cv_within (a fraction: 0.056 for 5.6%)", 0, 1.5)
-        _check(cv_between, "cv_between (a fraction: 0.2 for 20%)", 0, 3)
-        _check(cv_analytical, "cv_analytical (a fraction)", 0, 1, bottom=True)
+        number(mean, "mean", above=0)
+        number(cv_within, "cv_within (a fraction: 0.056 for 5.6%)", above=0, below=1.5)
+        number(cv_between, "cv_between (a fraction: 0.2 for 20%)", above=0, below=3)
+        number(cv_analytical, "cv_analytical (a fraction)", least=0, below=1)
         within = math.hypot(cv_within, cv_analytical)
-        if family == "normal":
-            component, within = Component(1.0, mean, mean * cv_between), mean * within
-        else:
+        traits = FAMILIES[arguments.choice(family, "family", FAMILIES)]
+        if traits.positive:
             variance = math.log1p(cv_between**2)
             centre = mean * math.exp(-variance / 2)
-            if family == "lognormal":
+            if traits.logs:
                 within = math.sqrt(math.log1p(within**2))
                 centre *= math.exp(-(within**2) / 2)
             component = Component(1.0, centre, math.exp(math.sqrt(variance)))
+        else:
+            component, within = Component(1.0, mean, mean * cv_between), mean * within
         text: dict[str, Any] = {
             "source": f"mean {mean:g}, CVi {cv_within:g}, CVg {cv_between:g}, CVa {cv_analytical:g}"
         }
-        text.update(labels)
+        text |= {"far_people": True, "nonnegative": not traits.positive} | labels
         return cls(family, (component,), within, within_gsd, **text)
 
     @property
     def positive(self) -> bool:
-        return self.family != "normal"
+        return FAMILIES[self.family].positive
 
     @property
     def uses_gaps(self) -> bool:
-        return self.drift is not None
+        return bool(self.drift or self.fading)
 
-    def population(self) -> Population:
-        """The parameters as kernels take them."""
+    @property
+    def typical_gap(self) -> float:
+        """Days to the next reading of someone with no gap of their own."""
+        return (self.drift or Drift(0.0)).typical_gap
+
+    @property
+    def typical(self) -> Component:
+        return max(self.components, key=lambda component: component.weight)
+
+    @cached_property
+    def model(self) -> Model:
+        """The family and its parameters, as the numerical code takes them."""
         weight, centre, width = np.array(self.components, float).T
         mean, sd = (np.log(centre), np.log(width)) if self.positive else (centre, width)
-        drift = self.drift.per_year / DAYS_PER_YEAR if self.drift else 0.0
-        rest = math.log(self.within), math.log(self.within_gsd), drift
-        scalars = map(np.float64, (*rest, *(self.outliers or Outliers(0.0, 1.0))))
-        return Population(np.log(weight / weight.sum()), mean, sd, *scalars)
+        parameters = Parameters(
+            np.log(weight / weight.sum()),
+            mean,
+            sd,
+            np.log(self.within),
+            np.log(self.within_gsd),
+            drift=np.float64(self.drift.per_year / DAYS_PER_YEAR) if self.drift else None,
+            fading=self.fading and Fading(*np.array(self.fading, float)),
+            outliers=self.outliers and Outliers(*np.array(self.outliers, float)),
+            pairs=np.array(self.pairs, float) if self.pairs else None,
+        )
+        if self.abnormal or self.outliers:
+            population_sd = np.sqrt(parameters.set_point_moments()[1] + self.within**2)
+            parameters = parameters._replace(slip_density=SLIP_RATE / (SLIP_SPAN * population_sd))
+        if self.abnormal and (self.abnormal.rise_rate or self.abnormal.fall_rate):
+            parameters = parameters._replace(abnormal=Abnormal(*np.array(self.abnormal, float)))
+        # The outlier term would take each of a far person's readings for a slip, for ever.
+        far_people = self.far_people or parameters.slip_density is not None
+        return Model(PAIRS if self.pairs else FAMILIES[self.family], parameters, far_people)
+
+    def prepared(self, readings: Readings) -> Readings:
+        """Testable readings, with their rounding steps and their covariates' shifts."""
+        _, centre, width = self.typical
+        variation = rounding.Variation(self.within, 0.0, np.hypot(width, self.within))
+        if self.positive:
+            population_sd = centre * np.hypot(np.log(width), self.within)
+            variation = rounding.Variation(self.within * centre, self.within, population_sd)
+        if self.covariates:
+            readings = readings._replace(shift=total_shift(self.covariates, readings.covariates))
+        return rounding.with_steps(readings, variation)
+
+    def is_for(self, sex: Any) -> bool:
+        """False if the label plainly names the sex that this prior is not for."""
+        return not self.sex or _SEXES.get(str(sex).strip().casefold(), self.sex) == self.sex
+
+    def to_table(self) -> dict[str, Any]:
+        table: dict[str, Any] = {"family": self.family}
+        table |= {
+            key: getattr(self, key) for key in (*LABELS, *FLAGS, "pairs") if getattr(self, key)
+        }
+        keys = ["weight", *set_point_keys(self.positive)]
+        table["set_point"] = [dict(zip(keys, c, strict=True)) for c in self.components]
+        table["within"] = {"geometric_mean": self.within, "geometric_sd": self.within_gsd}
+        table |= {name: getattr(self, name)._asdict() for name in TERMS if getattr(self, name)}
+        for fields in map(asdict, self.covariates):
+            table.setdefault("covariates", {})[fields.pop("name")] = fields
+        return table
 
     def to_dict(self) -> dict[str, np.ndarray]:
-        kinds = ("geometric_mean", "geometric_sd") if self.positive else ("mean", "sd")
-        named = {
-            f"set_point_{k}.{name}": value
-            for k, component in enumerate(self.components, 1)
-            for name, value in zip(("weight", *kinds), component, strict=True)
-        }
-        named |= {"within.geometric_mean": self.within, "within.geometric_sd": self.within_gsd}
-        if self.drift:
-            named["drift.per_year"] = self.drift.per_year
-        if self.outliers:
-            named |= {f"outliers.{name}": value for name, value in self.outliers._asdict().items()}
+        table = self.to_table()
+        parts = {f"set_point_{k}": group for k, group in enumerate(table["set_point"], 1)}
+        parts |= {name: table.get(name, {}) for name in ("within", "drift", "fading", "outliers")}
+        parts["drift"].pop("typical_gap", None)
+        parts["covariates"] = {k: v for term in self.covariates for k, v in term.figures().items()}
+        named = {f"{name}.{key}": v for name, part in parts.items() for key, v in part.items()}
         return {"parameter": np.array(list(named)), "value": np.array(list(named.values()), float)}
 
     def summary(self) -> str:
@@ -221,6 +330,8 @@ class StratifiedPrior(_Saved):
         for label in ("side", "marker", "unit"):
             if len({getattr(prior, label) for prior in self.strata.values()}) > 1:
                 raise ValueError(f"the strata of one prior must share their {label}")
+        if len({frozenset(c.name for c in p.covariates) for p in self.strata.values()}) > 1:
+            raise ValueError("the strata of one prior must have the same covariates")
 
     @property
     def side(self) -> str:
@@ -238,13 +349,22 @@ class StratifiedPrior(_Saved):
     def uses_gaps(self) -> bool:
         return any(prior.uses_gaps for prior in self.strata.values())
 
+    @property
+    def covariates(self) -> tuple[Covariate, ...]:
+        """Those of the first stratum. The others' have the same names."""
+        return next(iter(self.strata.values())).covariates
+
+    def to_table(self) -> dict[str, Any]:
+        strata = {name: prior.to_table() for name, prior in self.strata.items()}
+        return {"name": self.name, "by": self.by, "strata": strata}
+
     def __getitem__(self, stratum: Any) -> Prior:
-        if stratum_name(stratum) not in self.strata:
+        if label_text(stratum) not in self.strata:
             known = ", ".join(map(repr, self.strata))
             raise ValueError(
-                f"the prior has no stratum {stratum_name(stratum)!r}; its strata are {known}"
+                f"the prior has no stratum {label_text(stratum)!r}; its strata are {known}"
             )
-        return self.strata[stratum_name(stratum)]
+        return self.strata[label_text(stratum)]
 
     def to_dict(self) -> dict[str, np.ndarray]:
         parts = [prior.to_dict() for prior in self.strata.values()]
@@ -255,27 +375,8 @@ class StratifiedPrior(_Saved):
         return "\n\n".join(f"{self.by or 'stratum'} = {k}\n{p}" for k, p in self.strata.items())
 
 
-def stratum_name(label: Any) -> str:
-    """A label as prior files hold it: 1 and 1.0 are both "1"."""
-    whole = isinstance(label, float | np.floating) and float(label).is_integer()
-    return str(int(label) if whole else label)
+AnyPrior = Prior | StratifiedPrior
 
 
-def _check(
-    value: Any,
-    name: str,
-    low: float,
-    high: float = math.inf,
-    bottom: bool = False,
-    top: bool = False,
-) -> None:
-    """Require a number between two ends, which `bottom` and `top` allow it to equal."""
-    if isinstance(value, Real) and not isinstance(value, bool):
-        number = float(value)
-        if low < number < high or (bottom and number == low) or (top and number == high):
-            return
-    wanted = [f"{'at least' if bottom else 'above'} {low:g}"] * (low > -math.inf)
-    wanted += [f"{'at most' if top else 'below'} {high:g}"] * (high < math.inf)
-    raise ValueError(
-        f"{name} must be a number {' and '.join(wanted)}".rstrip() + f", not {value!r}"
-    )
+def set_point_keys(positive: bool) -> list[str]:
+    return ["geometric_mean", "geometric_sd"] if positive else ["mean", "sd"]

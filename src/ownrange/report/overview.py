@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import binom
 
-from ownrange.priors.prior import DAYS_PER_YEAR
+from ownrange.cohort.times import DAYS_PER_YEAR
 from ownrange.report import wording
 from ownrange.report.provenance import Untested
 from ownrange.report.record import Marker

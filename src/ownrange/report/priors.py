@@ -7,12 +7,14 @@ from matplotlib.axes import Axes
 from scipy.stats import lognorm, norm
 
 from ownrange import arguments
-from ownrange.cohort import rounding, segments
+from ownrange.cohort import segments
+from ownrange.cohort.covariates import label_text
 from ownrange.cohort.layout import Readings, lay_out
-from ownrange.priors.prior import Prior, stratum_name
+from ownrange.priors.prior import Prior
 from ownrange.report import style, wording
 from ownrange.report.samples import bin_count
 from ownrange.report.style import Entries
+from ownrange.screening.parts import testable
 from ownrange.screening.predictive import predictive
 from ownrange.screening.prior_files import PriorSource, one_prior
 from ownrange.screening.simulation import simulate
@@ -20,7 +22,6 @@ from ownrange.screening.two_stage import FEWEST_READINGS
 
 _LONGEST_SERIES = 30
 _SIMULATED_SERIES = 60_000
-_SPREADS = {"normal-cv": "CV", "normal": "SD", "lognormal": "SD of the logarithm"}
 
 
 def plot_prior(
@@ -47,9 +48,9 @@ def plot_prior(
         cohort = lay_out(values, subjects, times, **columns)
         if model.drift and not cohort.timed:
             raise ValueError("this prior's set point drifts with time, so it needs the times")
-        usable = cohort.readings.possible(model.family)
+        usable = testable(cohort.readings, model)
         if stratum is not None and cohort.strata is not None:
-            chosen = np.array([stratum_name(s) == stratum_name(stratum) for s in cohort.strata])
+            chosen = np.array([label_text(s) == label_text(stratum) for s in cohort.strata])
             usable &= chosen[cohort.stratum][cohort.readings.subject]
         if not usable.any():
             raise ValueError("none of the values can be plotted under this prior")
@@ -67,15 +68,15 @@ def plot_prior(
 
 def _unrounded(readings: Readings, prior: Prior) -> Readings:
     """Baseline readings, each moved within its rounding step, or the bars would form a comb."""
-    readings = rounding.with_steps(readings, prior).take(readings.joining())
-    shift = readings.step * np.random.default_rng(0).uniform(-0.5, 0.5, len(readings.value))
+    readings = prior.prepared(readings).take(readings.joining())
+    shift = readings.own_step * np.random.default_rng(0).uniform(-0.5, 0.5, len(readings.value))
     value = readings.value + shift
     return readings._replace(value=abs(value) if prior.positive else value)
 
 
 def _values(ax: Axes, prior: Prior, readings: Readings | None) -> tuple[Entries, str]:
     """A positive family is drawn on a log axis, with densities per factor of ten."""
-    population = prior.population()
+    population = prior.model.parameters
     scale = np.log(10) if prior.positive else 1.0
     mean, sd = population.mean / scale, population.sd / scale
     reach = 3.5 * np.hypot(sd, prior.within / scale)
@@ -132,8 +133,8 @@ def _spreads(ax: Axes, prior: Prior, readings: Readings | None) -> tuple[Entries
     apart = ", less drift and outliers" if prior.drift or prior.outliers else ""
     entries.append((line, f"Prior: true spread{apart}"))
     ax.set_xlim(0, top)
-    unit = prior.unit if prior.family == "normal" else ""
-    return entries, wording.with_unit(f"Within-subject {_SPREADS[prior.family]}", unit)
+    unit = "" if prior.positive else prior.unit
+    return entries, wording.with_unit(f"Within-subject {prior.model.family.spread_name}", unit)
 
 
 def _series(readings: Readings) -> tuple[np.ndarray, np.ndarray]:
@@ -151,8 +152,8 @@ def _series(readings: Readings) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _spread(values: np.ndarray, prior: Prior) -> np.ndarray:
-    sd = np.nanstd(np.log(values) if prior.family == "lognormal" else values, axis=1, ddof=1)
-    return sd / np.nanmean(values, axis=1) if prior.family == "normal-cv" else sd
+    sd = np.nanstd(np.log(values) if prior.model.family.logs else values, axis=1, ddof=1)
+    return sd / np.nanmean(values, axis=1) if prior.model.family.spread_is_cv else sd
 
 
 def _unseen(share: np.ndarray) -> str:

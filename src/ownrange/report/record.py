@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 from ownrange import arguments
 from ownrange.cohort.layout import Readings
 from ownrange.cohort.times import TIME_UNITS
-from ownrange.priors.prior import Prior
+from ownrange.priors.prior import AnyPrior, Prior
 from ownrange.report import wording
-from ownrange.screening.prior_files import AnyPrior
 from ownrange.screening.result import Screening
 from ownrange.screening.screen import screen
 

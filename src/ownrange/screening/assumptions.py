@@ -3,6 +3,7 @@
 A large cohort makes any departure significant, so a verdict also needs one of a size that matters.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -12,12 +13,17 @@ from scipy import special, stats
 from ownrange import arguments
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings, lay_out
-from ownrange.priors.prior import FAMILIES
+from ownrange.models.families import FAMILIES
+from ownrange.models.family import Family
 from ownrange.results import Result
 from ownrange.screening.two_stage import subject_pairs
 
 _SIGNIFICANT = 0.01
 _FEWEST = 5  # subjects for any verdict
+_ADVICE = {
+    "drift": "the model needs drift, or longer gaps",
+    "outliers": "the model needs outliers, or another family",
+}
 
 Check = tuple[int, float, float, str]  # subjects, statistic, p-value, verdict
 
@@ -54,14 +60,13 @@ def check_assumptions(
 ) -> Assumptions:
     """Check a cohort against the paper's model. `columns` are as for `screen`."""
     arguments.choice(family, "family", FAMILIES)
-    return check_readings(lay_out(values, subjects, times, **columns).readings, family)
+    return check_readings(lay_out(values, subjects, times, **columns).readings, FAMILIES[family])
 
 
-def check_readings(readings: Readings, family: str) -> Assumptions:
-    usable = readings.take(
-        readings.possible(family) & ~readings.excluded & (readings.censored == 0)
-    )
-    scaled = usable._replace(value=np.log(usable.value)) if family == "lognormal" else usable
+def check_readings(readings: Readings, family: Family, terms: Collection[str] = ()) -> Assumptions:
+    """`terms` are those of the fitted model, which then is not told that it needs them."""
+    usable = readings.take(family.allows(readings) & ~readings.excluded & (readings.censored == 0))
+    scaled = usable._replace(value=np.log(usable.value)) if family.logs else usable
     daily = scaled.take(scaled.joining())
     group = np.cumsum(segments.starts(daily.subject)) - 1
     _, mean, cv = subject_pairs(usable.take(usable.joining()))
@@ -73,6 +78,10 @@ def check_readings(readings: Readings, family: str) -> Assumptions:
         "Correlation of mean and SD": _with_mean(mean, mean * cv, "SD"),
         "Correlation of mean and CV": _with_mean(mean, cv, "CV"),
     }
+    for term, advice in _ADVICE.items():
+        if term in terms:
+            said = f"the model's {term} term allows for that"
+            checks = {name: (*c[:3], c[3].replace(advice, said)) for name, c in checks.items()}
     return Assumptions(np.array(list(checks)), *map(np.array, zip(*checks.values(), strict=True)))
 
 
@@ -100,7 +109,7 @@ def _dependence(excess: np.ndarray, variance: np.ndarray) -> Check:
     precision = (1 / variance).sum()
     pooled = (excess / variance).sum() / precision
     p = 2 * special.ndtr(-abs(pooled) * np.sqrt(precision))
-    bad = "Successive readings are alike: the model needs drift, or longer gaps."
+    bad = f"Successive readings are alike: {_ADVICE['drift']}."
     bad = bad if pooled > 0 else "Successive readings alternate: look for a cycle or two methods."
     return _verdict(len(excess), pooled, p, abs(pooled) > 0.05, bad, "No sign of dependence.")
 
@@ -157,7 +166,7 @@ def _jarque_bera(value: np.ndarray, group: np.ndarray) -> Check:
     critical = np.append(stats.chi2.isf(0.05, 2), np.quantile(null, 0.95, axis=1)[::-1])
     failed = statistic > np.interp(1 / n[used], np.append(0, 1 / lengths[::-1]), critical)
     p = stats.binom.sf(failed.sum() - 1, len(failed), 0.05)
-    bad = "Not normal within subjects: the model needs outliers, or another family."
+    bad = f"Not normal within subjects: {_ADVICE['outliers']}."
     good = "Consistent with normal readings."
     return _verdict(len(failed), failed.mean(), p, failed.mean() > 0.075, bad, good)
 

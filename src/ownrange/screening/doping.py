@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments
+from ownrange.models.family import Family
 from ownrange.results import Result
 
 KINDS = ("spike", "step", "ramp")
@@ -63,14 +64,16 @@ class Doping:
             dose[doped] = since == 0 if self.kind == "spike" else since >= 0
         return dose
 
-    def apply(self, clean: np.ndarray, dose: np.ndarray, sd: np.ndarray, family: str) -> np.ndarray:
+    def apply(
+        self, clean: np.ndarray, dose: np.ndarray, sd: np.ndarray, family: Family
+    ) -> np.ndarray:
         """`sd` is each subject's own, of the logarithm for `lognormal`."""
         if self.unit == "factor":
             return clean * self.size**dose
         shift = self.size * sd * dose
-        if family == "lognormal":
+        if family.logs:
             return clean * np.exp(shift)
-        return np.maximum(clean + shift, 0.0) if family == "normal-cv" else clean + shift
+        return np.maximum(clean + shift, 0.0) if family.positive else clean + shift
 
     def __str__(self) -> str:
         size = f"×{self.size:g}" if self.unit == "factor" else f"{self.size:+g} SD"

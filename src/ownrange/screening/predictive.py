@@ -1,19 +1,22 @@
 """The distribution of one person's next reading."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ownrange import arguments
-from ownrange.cohort import rounding
+from ownrange.cohort.covariates import records
 from ownrange.cohort.layout import Readings, lay_out
 from ownrange.cohort.times import days
 from ownrange.kernels.tails import Answer
-from ownrange.models.bayes import LOWER, UPPER, Judge, Questions
 from ownrange.models.methods import make_judge
+from ownrange.models.questions import LOWER, UPPER, Judge, Questions
+from ownrange.priors.covariates import check_names, total_shift
 from ownrange.priors.prior import Prior
 from ownrange.results import Result
+from ownrange.screening.parts import testable
 from ownrange.screening.prior_files import PriorSource, one_prior
 
 
@@ -25,6 +28,7 @@ class Predictive(Result):
     _judge: Judge
     _baseline: Readings
     _at: float
+    _shift: float
 
     @property
     def n_previous(self) -> int:
@@ -58,7 +62,8 @@ class Predictive(Result):
     def _ask(self, x: Any, level: Any, side: str | None) -> Answer:
         x = arguments.numbers(x, "x").ravel()
         n, time = np.full(len(x), self.n_previous), np.full(len(x), self._at)
-        return self._judge(self._baseline, Questions(0 * n, n, time, np.c_[x, x]), level, side)
+        asked = Questions(0 * n, n, time, np.c_[x, x], np.full(len(x), self._shift))
+        return self._judge(self._baseline, asked, level, side)
 
     def to_dict(self) -> dict[str, np.ndarray]:
         q = np.array([0.001, 0.01, 0.5, 0.99, 0.999])
@@ -78,31 +83,63 @@ def predictive(
     censored: Any = None,
     resolution: Any = 0,
     stratum: Any = None,
+    covariates: Mapping[str, Any] | None = None,
+    next_covariates: Mapping[str, Any] | None = None,
     method: str = "bayes",
     alpha: float = 0.001,
 ) -> Predictive:
-    """The posterior predictive distribution after one person's `history`, which may be empty.
+    """The posterior predictive distribution of one person's next reading.
 
-    Values are taken as exact unless `resolution` is given, and NaN is skipped. With `times`, only
-    each day's first reading counts. A prior with drift needs them, and `at`, the time of the next
-    reading, which defaults to one median gap after the last. `alpha` serves only the comparators
-    that are defined in terms of it.
+    Args:
+        history: Their earlier readings, which may be none. NaN is skipped.
+        prior: As for `screen`, and so are `time_unit`, `censored` and `method`.
+        times: Of the history; only each day's first reading counts. A prior with drift needs them.
+        at: The time of the next reading; by default one median gap after the last.
+        resolution: The history's rounding step. By default values are taken as exact.
+        stratum: The person's, for a prior with strata.
+        covariates: Of the history, for a prior with covariates.
+        next_covariates: One value of each for the next reading; by default the last reading's.
+        alpha: Serves only the comparators that are defined in terms of it.
+
+    Returns:
+        A distribution with SciPy's methods: `isf(α)` is the upper limit.
+
+    Example:
+        >>> print(f"{predictive([1.0, 1.2, 0.9], 'te-male').isf(0.001):.3f}")
+        2.136
     """
     model = one_prior(prior, stratum)
     values = arguments.numbers(history, "history")
     if values.ndim != 1:
         raise ValueError(f"history must be one person's readings, not an array of {values.shape}")
-    if model.drift and times is None and values.size:
+    if model.uses_gaps and times is None and values.size:
         raise ValueError("this prior's set point drifts with time, so it needs times=")
-    options = {"censored": censored, "resolution": resolution, "time_unit": time_unit}
-    cohort = lay_out(values, None, times, **options) if values.size else lay_out([np.nan])
+    options: dict[str, Any] = {
+        "censored": censored,
+        "resolution": resolution,
+        "time_unit": time_unit,
+    }
+    if values.size:
+        cohort = lay_out(values, None, times, covariates=covariates, **options)
+    else:
+        cohort = lay_out([np.nan], covariates=next_covariates or covariates)
+    check_names(model.covariates, cohort.readings.covariates)
     readings = cohort.readings.take(~np.isnan(cohort.readings.value))
-    for i in np.flatnonzero(~readings.possible(model.family))[:1]:
+    for i in np.flatnonzero(~testable(readings, model))[:1]:
         fault = (
             "has no time" if np.isnan(readings.time[i]) else f"is impossible under {model.family}"
         )
+        if model.model.family.allows(readings)[i]:
+            fault = "lacks a covariate, or has a level that the prior has not"
         raise ValueError(f"history[{readings.row[i]}] = {readings.value[i]:g} {fault}")
-    baseline = rounding.with_steps(readings, model).take(readings.joining())
+    baseline = model.prepared(readings).take(readings.joining())
+
+    coming = records(next_covariates, (1,)) if next_covariates else cohort.readings.covariates[-1:]
+    check_names(model.covariates, coming)
+    if np.isnan(shift := total_shift(model.covariates, coming)[0]):
+        raise ValueError(
+            "the next reading lacks a covariate, or has a level that the prior has not"
+        )
 
     when = 0.0
     if len(baseline.time) and at is not None:
@@ -113,7 +150,7 @@ def predictive(
         when = float(days([at], time_unit)[0][0])
         if not when >= baseline.time[-1]:
             raise ValueError(f"at must not come before the last reading, but it is {at}")
-    elif len(baseline.time) and model.drift:
+    elif len(baseline.time) and model.uses_gaps:
         gaps = np.diff(baseline.time)
-        when = baseline.time[-1] + (np.median(gaps) if gaps.size else model.drift.typical_gap)
-    return Predictive(model, make_judge(method, model, alpha), baseline, when)
+        when = baseline.time[-1] + (np.median(gaps) if gaps.size else model.typical_gap)
+    return Predictive(model, make_judge(method, model.model, alpha), baseline, when, shift)

@@ -12,10 +12,10 @@ from ownrange.cohort.layout import Cohort
 from ownrange.evidence.overall import Tested, with_trends
 from ownrange.evidence.sequence import sequence_p
 from ownrange.evidence.trends import onsets
+from ownrange.priors.prior import AnyPrior
 from ownrange.results import Result
 from ownrange.screening import scores
 from ownrange.screening.parts import MISSING, STATUSES, Part
-from ownrange.screening.prior_files import AnyPrior
 from ownrange.screening.subjects import Subjects, summarise, with_next_limits
 
 COLUMNS = (

@@ -8,8 +8,7 @@ from scipy.special import ndtr
 from ownrange import arguments
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
-from ownrange.priors.prior import Prior
-from ownrange.screening.prior_files import AnyPrior
+from ownrange.priors.prior import AnyPrior, Prior
 
 COHORT = 10  # subjects
 _RARE, _RARE_FOR_FEW = 1e-3, 1e-12
@@ -38,24 +37,20 @@ def check_scale(values: Any, prior: AnyPrior, least: int = COHORT) -> None:
         unit = f" {prior.unit}".rstrip()
         raise ValueError(
             f"these readings cannot come from this prior: their median is {median:.4g}, and the "
-            f"prior's typical value is {_typical(priors[0]):.4g}{unit}. Check the units and the "
-            "marker, or turn this check off (check_scale=False, --no-check-scale)"
+            f"prior's typical value is {priors[0].typical.centre:.4g}{unit}. Check the units "
+            "and the marker, or turn this check off (check_scale=False, --no-check-scale)"
         )
-
-
-def _typical(prior: Prior) -> float:
-    return max(prior.components, key=lambda component: component.weight).centre
 
 
 def _implausible(median: float, prior: Prior, few: bool) -> bool:
     if prior.positive and median <= 0:
         return True
-    population = prior.population()
+    population = prior.model.parameters
     # A normal approximation to a first reading, on the scale of the set points, is enough here.
     sd = np.hypot(population.sd, prior.within * np.exp(population.spread_sd**2))
     z = ((np.log(median) if prior.positive else median) - population.mean) / sd
     tail = min(np.exp(population.log_weight) @ ndtr(sign * z) for sign in (-1, 1))
     if not few:
         return bool(tail < _RARE)
-    small, large = sorted((abs(median), abs(_typical(prior))))
+    small, large = sorted((abs(median), abs(prior.typical.centre)))
     return bool(tail < _RARE_FOR_FEW and large > _FACTOR_FOR_FEW * small)

@@ -1,5 +1,6 @@
 """Screen every reading of a cohort against its subject's earlier ones."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,13 @@ import numpy as np
 from ownrange import arguments
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Cohort, Readings, lay_out
-from ownrange.models.bayes import Progress
 from ownrange.models.methods import METHODS
-from ownrange.priors.prior import SIDES, Prior
+from ownrange.models.questions import Progress
+from ownrange.priors.covariates import check_names
+from ownrange.priors.prior import SIDES, AnyPrior, Prior
 from ownrange.screening import scale
-from ownrange.screening.parts import STATUSES, Options, screen_part
-from ownrange.screening.prior_files import AnyPrior, PriorSource, load_prior
+from ownrange.screening.parts import OTHER_SEX, STATUSES, Options, screen_part
+from ownrange.screening.prior_files import PriorSource, load_prior
 from ownrange.screening.result import Screening
 from ownrange.screening.verdicts import SMALLEST_ALPHA
 from ownrange.workers import starmap
@@ -35,6 +37,7 @@ def screen(
     resolution: Any = None,
     censored: Any = None,
     strata: Any = None,
+    covariates: Mapping[str, Any] | None = None,
     method: str = "bayes",
     check_scale: bool = True,
     engine: str = "auto",
@@ -57,12 +60,21 @@ def screen(
         resolution: The step that values were rounded to, as a number or for each value.
             By default it is inferred; 0 takes values as exact.
         censored: -1 where the true value lies below the one given, +1 where above, else 0.
-        strata: A label for each row, for a prior with strata.
+        strata: A label for each row, for a prior with strata. Under a prior for one sex, each
+            row's sex: the other's rows are not tested.
+        covariates: A column for each of the prior's covariates, by name.
         method: "bayes", or one of the comparators in docs/validation.md.
         check_scale: Refuse a cohort that plainly cannot come from the prior.
         engine: "quadrature", "tables" (faster on a large cohort) or "auto".
         client: A `distributed.Client`, to share the subjects among a cluster's workers.
         progress: Called with the number of readings just finished.
+
+    Returns:
+        Limits, p-values, flags and trends for every reading. docs/screening.md defines them.
+
+    Example:
+        >>> screen([1.0, 1.1, 0.9, 1.0, 3.1], prior="te-male").flagged.tolist()
+        [False, False, False, False, True]
     """
     loaded = load_prior(prior)
     cohort = lay_out(
@@ -73,6 +85,7 @@ def screen(
         censored=censored,
         resolution=resolution,
         strata=strata,
+        covariates=covariates,
         time_unit=time_unit,
     )
     arguments.choice(engine, "engine", ("auto", "tables", "quadrature"))
@@ -81,7 +94,7 @@ def screen(
         arguments.choice(loaded.side if side is None else side, "side", SIDES),
         arguments.choice(baseline, "baseline", ("all", "unflagged")),
         arguments.choice(method, "method", METHODS),
-        engine == "tables" or (engine == "auto" and len(cohort.readings.row) >= TABLES_FROM),
+        (engine_for(len(cohort.readings.row)) if engine == "auto" else engine) == "tables",
     )
     tasks = by_prior(cohort, loaded)
     if check_scale and len(cohort.labels) >= scale.COHORT:
@@ -95,7 +108,9 @@ def screen(
         ]
     else:
         tasks = [
-            (r.take(rows), p) for r, p in tasks for rows in segments.chunks(r.subject, CLUSTER_PART)
+            (r.take(rows), p)
+            for r, p in tasks
+            for rows in segments.chunks(r.subject, CLUSTER_PART) or [slice(0)]
         ]
         done = []
         results = starmap(client, screen_part, [(*task, options) for task in tasks])
@@ -104,6 +119,11 @@ def screen(
             if progress:
                 progress(len(readings.row))
     return _assemble(cohort, loaded, options, [readings for readings, _ in tasks], done)
+
+
+def engine_for(readings: int) -> str:
+    """What `engine="auto"` takes for a cohort of this size."""
+    return "tables" if readings >= TABLES_FROM else "quadrature"
 
 
 def checked_alpha(alpha: Any) -> float:
@@ -116,10 +136,14 @@ def by_prior(cohort: Cohort, prior: AnyPrior) -> list[tuple[Readings, Prior]]:
     """The readings that each prior applies to."""
     if prior.uses_gaps and not cohort.timed:
         raise ValueError("this prior's set point drifts with time, so it needs the readings' times")
+    check_names(prior.covariates, cohort.readings.covariates)
     if isinstance(prior, Prior):
-        if cohort.strata is not None:
+        if cohort.strata is None:
+            return [(cohort.readings, prior)]
+        if not prior.sex:
             raise ValueError("strata were given, but this prior has none")
-        return [(cohort.readings, prior)]
+        suited = np.array([prior.is_for(label) for label in cohort.strata])[cohort.stratum]
+        return [(cohort.readings.take(suited[cohort.readings.subject]), prior)]
     if cohort.strata is None or cohort.stratum is None:
         raise ValueError(
             f"this prior has strata ({', '.join(prior.strata)}): "
@@ -135,7 +159,7 @@ def _assemble(
     """Put the parts' columns back in the caller's order. An untested row has NaN, 0 or False."""
     size = len(cohort.readings.row)
     parts = tuple(part for part, _, _ in done)
-    status = np.empty(size, np.int8)
+    status = np.full(size, OTHER_SEX, np.int8)
     for readings, (_, _, codes) in zip(given, done, strict=True):
         status[readings.row] = codes
     columns = dict(done[0][1])

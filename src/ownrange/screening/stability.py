@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from ownrange import arguments
-from ownrange.cohort.times import days
-from ownrange.priors.prior import DAYS_PER_YEAR
+from ownrange.cohort.times import DAYS_PER_YEAR, days
 from ownrange.results import Result
 
 # Scores are clipped here, so that a few true flags do not pass for a change in the laboratory.

@@ -7,6 +7,7 @@ import numpy as np
 from ownrange import arguments
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
+from ownrange.models.families import PAPERS
 from ownrange.priors.prior import Component, Prior
 from ownrange.screening.mixtures import fit_mixture
 
@@ -22,7 +23,7 @@ def subject_pairs(readings: Readings) -> tuple[np.ndarray, np.ndarray, np.ndarra
     n = np.bincount(group)
     mean = np.bincount(group, readings.value) / n
     variance = np.bincount(group, (readings.value - mean[group]) ** 2) / np.maximum(n - 1, 1)
-    variance = np.fmax(variance, np.bincount(group, readings.step**2 / 12) / n)
+    variance = np.fmax(variance, np.bincount(group, readings.own_step**2 / 12) / n)
     used = (n >= FEWEST_READINGS) & (mean > 0) & (variance > 1e-24 * mean**2)
     used &= np.bincount(group, readings.censored != 0) == 0
     return readings.subject[first][used], mean[used], np.sqrt(variance[used]) / mean[used]
@@ -59,8 +60,9 @@ def prior_from_pairs(
     else:
         mixture = fit_mixture(log_mean, arguments.count(components, "components", most=6))
     groups = np.column_stack([mixture.weight, np.exp(mixture.mean), np.exp(mixture.sd)]).tolist()
+    labels.setdefault("far_people", method != "pairs")
     labels.setdefault("source", f"{method} estimate from {len(table):,} subjects' means and CVs")
     spread = np.exp([log_cv.mean(), log_cv.std()]).tolist()
     if method == "pairs":
         labels["pairs"] = tuple(map(tuple, table.tolist()))
-    return Prior("normal-cv", tuple(Component(*g) for g in groups), *spread, **labels)
+    return Prior(PAPERS.name, tuple(Component(*g) for g in groups), *spread, **labels)

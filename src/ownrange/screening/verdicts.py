@@ -7,7 +7,7 @@ import numpy as np
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
 from ownrange.kernels.tails import Answer
-from ownrange.models.bayes import LOWER, UPPER, Judge, Progress, Questions
+from ownrange.models.questions import LOWER, UPPER, Judge, Progress, Questions
 
 SMALLEST_ALPHA = 1e-12
 SMALLEST_P = 1e-20  # the quadrature leaves out about this much of the posterior
@@ -33,7 +33,7 @@ def questions_for(readings: Readings, n: np.ndarray) -> Questions:
     points[:, LOWER] = readings.value + readings.step / 2
     points[readings.censored < 0, UPPER] = -np.inf
     points[readings.censored > 0, LOWER] = np.inf
-    return Questions(readings.subject, n, readings.time, points)
+    return Questions(readings.subject, n, readings.time, points, readings.shift)
 
 
 def p_values(tails: np.ndarray, side: str) -> np.ndarray:

@@ -5,8 +5,7 @@ import re
 import numpy as np
 
 from ownrange.cohort.checks import LIFE_YEARS, stray_day
-from ownrange.cohort.times import TIME_UNITS
-from ownrange.priors.prior import DAYS_PER_YEAR
+from ownrange.cohort.times import DAYS_PER_YEAR, TIME_UNITS
 from ownrange.tables.names import USUAL, fold, quoted
 from ownrange.tables.parsing.dates import TimeSql
 from ownrange.tables.roles import Columns, names_occasions, names_people, unused_columns

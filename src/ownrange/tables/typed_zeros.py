@@ -31,7 +31,7 @@ def typed_steps(
     rows = np.flatnonzero(exact)
     subject = subjects[rows]
     keys = (subject,) if times is None else (values[rows], times[rows], subject)
-    later = True if times is None else keys[1][1:] > keys[1][:-1]
+    later = True if times is None else np.diff(times[rows]) > 0
     if not np.where(subject[1:] == subject[:-1], later, subject[1:] > subject[:-1]).all():
         order = np.lexsort(keys)
         rows, subject = rows[order], subject[order]

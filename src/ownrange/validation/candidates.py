@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ownrange.cohort.layout import Readings
-from ownrange.fitting import fit as fitting
-from ownrange.priors.prior import Prior
-from ownrange.screening.prior_files import AnyPrior, load_prior
+from ownrange.models.families import PAPERS
+from ownrange.priors.prior import AnyPrior, Prior
+from ownrange.screening.prior_files import load_prior
 from ownrange.validation import refitting
 from ownrange.validation.leave_one_out import PROMISE, batches, leave_one_out
 from ownrange.validation.refitting import Fold, Recipe, Runner
@@ -41,12 +41,11 @@ def given_priors(prior: Any) -> dict[str, AnyPrior]:
 def recipes(family: Any, estimator: Any, shape: Recipe) -> dict[str, Recipe]:
     """Priors to fit, by their labels. `shape` holds the settings that they share."""
     families, found = several(family, "family"), {}
-    terms = shape.components, shape.drift, shape.outliers
     for name in several(estimator, "estimator"):
         # Beside the likelihood, the paper's estimators take the one family that they can.
-        suited = [f for f in families if name == "likelihood" or f in ("auto", "normal-cv")]
+        suited = [f for f in families if name == "likelihood" or f in ("auto", PAPERS.name)]
         for its_family in suited or families:
-            fitting.check_model(its_family, *terms, name)
+            shape._replace(family=its_family).wishes.checked(name, timed=True)
             label = its_family if name == "likelihood" else name
             found[label] = shape._replace(estimator=name, family=its_family)
     return found
@@ -120,4 +119,6 @@ class Scheme(NamedTuple):
 def describe(prior: Prior) -> str:
     count = len(prior.components)
     parts = [prior.family, "raw pairs" if prior.pairs else f"{count} component{'s' * (count > 1)}"]
-    return ", ".join(parts + [term for term in ("drift", "outliers") if getattr(prior, term)])
+    return ", ".join(
+        parts + [term for term in ("drift", "fading", "outliers") if getattr(prior, term)]
+    )

@@ -8,12 +8,12 @@ import numpy as np
 
 from ownrange import arguments
 from ownrange.cohort import segments
+from ownrange.cohort.covariates import label_text
 from ownrange.cohort.layout import Cohort, Readings, lay_out
 from ownrange.errors import located
 from ownrange.models.methods import METHODS
-from ownrange.priors.prior import SIDES, Prior, stratum_name
+from ownrange.priors.prior import SIDES, AnyPrior, Prior
 from ownrange.screening import scale
-from ownrange.screening.prior_files import AnyPrior
 from ownrange.screening.rates import MOST_RESAMPLES
 from ownrange.screening.screen import CLUSTER_PART, TABLES_FROM, by_prior, checked_alpha
 from ownrange.validation import candidates, evidence
@@ -170,7 +170,7 @@ def _fitted(
     readings, folds, notes = cohort.readings, [], []
     names = [label]
     if cohort.strata is not None:
-        names = [f"{label}, stratum {stratum_name(name)}" for name in cohort.strata]
+        names = [f"{label}, stratum {label_text(name)}" for name in cohort.strata]
     stratum = np.zeros(len(cohort.labels), int) if cohort.stratum is None else cohort.stratum
     for i, name in enumerate(names):
         training = readings.take(clean & (stratum[readings.subject] == i))

@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from ownrange.cohort import rounding
 from ownrange.cohort.layout import Readings
-from ownrange.kernels.population import Population
+from ownrange.kernels.parameters import Parameters
 from ownrange.models import comparators
-from ownrange.models.bayes import SIDE_RANGES, Bayes, Judge, Questions
+from ownrange.models.bayes import Bayes
+from ownrange.models.families import PAPERS
 from ownrange.models.methods import PopulationLimit
+from ownrange.models.questions import SIDE_RANGES, Judge, Questions
 from ownrange.screening import verdicts
+from ownrange.screening.parts import testable
 from ownrange.validation.refitting import Fold
 
 USE_ALPHA = ("universal-variance", "universal-cv")
@@ -47,8 +49,8 @@ class Evidence(NamedTuple):
 
 def gather(readings: Readings, exposed: np.ndarray, fold: Fold, plan: Plan) -> Evidence:
     """Judge the `readings` of the fold's subjects. Exposed ones never join a baseline."""
-    possible = readings.possible(fold.prior.family)
-    readings, exposed = rounding.with_steps(readings.take(possible), fold.prior), exposed[possible]
+    possible = testable(readings, fold.prior)
+    readings, exposed = fold.prior.prepared(readings.take(possible)), exposed[possible]
     readings = readings._replace(
         subject=np.searchsorted(fold.subjects, readings.subject),
         excluded=readings.excluded | exposed,
@@ -60,7 +62,7 @@ def gather(readings: Readings, exposed: np.ndarray, fold: Fold, plan: Plan) -> E
     if plan.whole_basal:
         n = np.where(exposed, np.bincount(readings.subject, joining)[readings.subject], n)
     baseline, questions = readings.take(joining), verdicts.questions_for(readings, n.astype(int))
-    history = comparators.History(baseline, questions, fold.prior, fold.by_subject())
+    history = comparators.History(baseline, questions, fold.prior.model, fold.by_subject())
 
     scores = {}
     for method in fold.methods:
@@ -71,7 +73,9 @@ def gather(readings: Readings, exposed: np.ndarray, fold: Fold, plan: Plan) -> E
         else:
             rule = comparators.FORECASTS[method]
             alphas = plan.alphas if method in USE_ALPHA else plan.alphas[:1]
-            found = [plan.strongest(rule(history, a).excess(questions.points)) for a in alphas]
+            found = [
+                plan.strongest(rule(history, a).excess(history.questions.points)) for a in alphas
+            ]
         scores[method] = np.array(found)
     return Evidence(readings.row, questions.n, scores)
 
@@ -85,18 +89,18 @@ def _by_model(
         return plan.strongest(-ndtri(np.clip(tails, verdicts.SMALLEST_P, 1)))
 
     own = fold.by_subject()
-    if own is None or not plan.tabulate or fold.prior.family != "normal-cv":
-        return score(Bayes(fold.prior, own, plan.tabulate), questions)
+    if own is None or not plan.tabulate or fold.prior.model.family is not PAPERS:
+        return score(Bayes(fold.prior.model, own, plan.tabulate), questions)
     # The tables of the fit to all settle every reading that is far from all the cutoffs, by the
     # measure of how much that subject's own prior differs.
-    found = score(Bayes(fold.prior, tabulate=True), questions)
-    margin = _MARGIN + _MARGIN_PER_CHANGE * _change(fold.prior.population(), own)
+    found = score(Bayes(fold.prior.model, tabulate=True), questions)
+    margin = _MARGIN + _MARGIN_PER_CHANGE * _change(fold.prior.model.parameters, own)
     close = ~(abs(found - plan.cutoffs()[:, None]).min(axis=0) > margin[questions.subject])
-    found[close] = score(Bayes(fold.prior, own), questions.take(close))
+    found[close] = score(Bayes(fold.prior.model, own), questions.take(close))
     return found
 
 
-def _change(shared: Population, own: Population) -> np.ndarray:
+def _change(shared: Parameters, own: Parameters) -> np.ndarray:
     """The largest relative change in any number of each subject's prior."""
     changes = (
         own.log_weight - shared.log_weight,

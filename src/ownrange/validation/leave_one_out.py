@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ownrange.cohort.layout import Readings
-from ownrange.fitting import estimation, training
-from ownrange.fitting.estimation import Estimate
-from ownrange.fitting.likelihood import Likelihood
-from ownrange.fitting.selection import Form
-from ownrange.fitting.structure import Structure
-from ownrange.validation.refitting import Fold, Runner, fit_form
+from ownrange.fitting import estimation
+from ownrange.fitting.estimation import Optimum
+from ownrange.fitting.likelihood import likelihood
+from ownrange.fitting.structure import Form, Structure
+from ownrange.priors.prior import Prior
+from ownrange.validation.refitting import Fold, Runner, fit_form, training_data
 
 # Below this, one subject can change which optimum is the best, so each refit starts afresh.
 SERIES_FROM = 60  # subjects
@@ -34,7 +34,7 @@ class Shifts(NamedTuple):
 
     structure: Structure
     full: np.ndarray  # [P] θ with nobody left out
-    information: np.ndarray | None  # [P, P]; None for a cohort too small for the series
+    prior: Prior  # and its prior
     subjects: np.ndarray
     theta: np.ndarray  # [S, P]
     error: np.ndarray  # estimated
@@ -51,13 +51,14 @@ def leave_one_out(
     where = np.searchsorted(subjects, shifts.subjects)
     theta = np.tile(shifts.full, (len(subjects), 1))
     theta[where] = shifts.theta
-    shared = Fold(subjects, methods, shifts.structure.prior(shifts.full), shifts.structure, theta)
+    shared = Fold(subjects, methods, shifts.prior, shifts.structure, theta)
 
     worst = np.argsort(-shifts.error)[: np.count_nonzero(shifts.error > TOLERANCE)]
     most = _most_refits(len(where))
     doubtful = np.sort(where[worst[:most]])
     tasks = [
-        (readings, form, shared.take(batch), shifts.information) for batch in batches(doubtful)
+        (readings, form, shared.take(batch), len(where) >= SERIES_FROM)
+        for batch in batches(doubtful)
     ]
     folds = [fold for done in runner.map("Refitting", _refit_each, tasks) for fold in done]
     rest = shared.take(np.setdiff1d(np.arange(len(subjects)), doubtful))
@@ -73,50 +74,48 @@ def batches(items: np.ndarray) -> list[np.ndarray]:
     return np.array_split(items, min(len(items), _MOST_TASKS)) if len(items) else []
 
 
-def _refit_each(
-    readings: Readings, form: Form, fold: Fold, information: np.ndarray | None
-) -> list[Fold]:
+def _refit_each(readings: Readings, form: Form, fold: Fold, warm: bool) -> list[Fold]:
     assert fold.theta is not None
     folds = []
     for subject, start in zip(fold.subjects, fold.theta, strict=True):
         others = readings.take(readings.subject != subject)
-        prior = fit_form(others, form, None if information is None else start, information)
+        prior = fit_form(others, form, start if warm else None)
         folds.append(Fold(np.array([subject]), fold.methods, prior))
     return folds
 
 
 def series_shifts(readings: Readings, form: Form) -> Shifts:
-    used = training.training_set(readings, form.family)
-    found = estimation.estimate(estimation.structure_for(used, *form), used)
-    likelihood = Likelihood(found.structure, used)
-    size, width = found.scores.shape
-    delta, error, information = np.zeros((size, width)), np.full(size, np.inf), None
+    found = estimation.estimate(form, training_data(readings, form), estimation.PRECISE)
+    size, width = len(found.data.subjects), found.structure.blocks["abnormal"].start
+    delta, error = np.zeros((size, len(found.theta))), np.full(size, np.inf)
     if size >= SERIES_FROM:
-        series = _Series(likelihood, found)
+        series = _Series(found)
         delta, error = series.solve()
         most = _most_refits(size)
         passes = _PASSES_PER_REFIT * min((error > TOLERANCE).sum(), most)
         if passes > width * (width - 1) / 2 or (error > PROMISE).sum() > most:
             series.add_second_order()
             delta, error = series.solve()
-        information = series.information()
     theta = found.theta + delta
     structure = replace(found.structure, subjects=size - 1)
-    return Shifts(structure, found.theta, information, likelihood.subjects, theta, error)
+    return Shifts(structure, found.theta, found.prior(), found.data.subjects, theta, error)
 
 
 class _Series:
     """The scores near the full fit, in coordinates u where a standard error is about 1."""
 
-    def __init__(self, likelihood: Likelihood, found: Estimate) -> None:
-        self._likelihood, self._theta = likelihood, found.theta
+    def __init__(self, found: Optimum) -> None:
+        self._found, self._theta = found, found.theta
         self._penalty = found.structure.penalty()
-        values, vectors = np.linalg.eigh(found.scores.T @ found.scores + np.diag(self._penalty))
-        self._basis = vectors / np.sqrt(values)  # δ = basis @ u
+        scores = found.data.by_subject(found.scores.gradient)
+        # The abnormal part enters no p-value, so it stays as the full fit has it.
+        moving = found.structure.blocks["abnormal"].start
+        information = (scores.T @ scores + np.diag(self._penalty))[:moving, :moving]
+        values, vectors = np.linalg.eigh(information)
+        self._basis = np.eye(len(self._theta), moving) @ vectors / np.sqrt(values)  # δ = basis @ u
         # Differences over the distance that subjects typically move do not magnify any noise.
-        self._step = 2 / np.sqrt(len(found.scores))
+        self._step = 2 / np.sqrt(len(scores))
 
-        likelihood(found.theta)  # its nodes settle, or their move would pass for curvature
         self._own, self._total = self._scores(np.zeros(len(values)))
         steps = self._step * np.eye(len(values))
         self._ahead, self._behind = np.empty((2, *steps.shape))
@@ -130,23 +129,18 @@ class _Series:
     def _scores(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each subject's, and their sum with the penalty's."""
         theta = self._theta + self._basis @ u
-        own = self._likelihood(theta)[1] @ self._basis
+        structure, data = self._found[:2]
+        own = data.by_subject(likelihood(structure, data, theta).gradient) @ self._basis
         return own, own.sum(axis=0) - (self._penalty * theta) @ self._basis
 
     def add_second_order(self) -> None:
-        steps = self._step * np.eye(len(self._theta))
+        steps = self._step * np.eye(self._basis.shape[1])
         along = self._ahead + self._behind - 2 * self._total
         bend = np.eye(len(steps))[:, :, None] * along
         for a, b in combinations(range(len(steps)), 2):
             both = self._scores(steps[a] + steps[b])[1]
             bend[a, b] = bend[b, a] = both - self._ahead[a] - self._ahead[b] + self._total
         self._bend = bend / self._step**2
-
-    def information(self) -> np.ndarray:
-        """In θ, and positive definite, as a search needs it."""
-        values, vectors = np.linalg.eigh(-(self._slope + self._slope.T) / 2)
-        root = np.linalg.solve(self._basis.T, vectors * np.sqrt(np.maximum(values, 0.05)))
-        return root @ root.T
 
     def solve(self) -> tuple[np.ndarray, np.ndarray]:
         """Each subject's δ, and the relative error that it is estimated to leave in a limit."""

@@ -7,13 +7,14 @@ import numpy as np
 
 from ownrange.cohort.layout import Readings
 from ownrange.fitting import estimation, training
-from ownrange.fitting.fit import selection_for
-from ownrange.fitting.likelihood import Likelihood
-from ownrange.fitting.selection import Form
-from ownrange.fitting.structure import Structure
-from ownrange.kernels.population import Population
+from ownrange.fitting.fit import by_pairs
+from ownrange.fitting.likelihood import TrainingData
+from ownrange.fitting.selection import Selection, Wishes
+from ownrange.fitting.structure import Form, Structure
+from ownrange.kernels.parameters import Parameters
+from ownrange.models.families import FAMILIES
+from ownrange.models.questions import repeated
 from ownrange.priors.prior import Prior
-from ownrange.screening import two_stage
 from ownrange.workers import starmap
 
 T = TypeVar("T")
@@ -32,8 +33,14 @@ class Recipe(NamedTuple):
     @property
     def chooses(self) -> bool:
         """Whether any part of the model's form is left to the data."""
-        terms = () if self.family == "normal-cv" else (self.drift, self.outliers)
-        return self.family == "auto" or None in (self.components, *terms)
+        if self.family == "auto" or self.components is None:
+            return True
+        return bool(FAMILIES[self.family].terms) and None in (self.drift, self.outliers)
+
+    @property
+    def wishes(self) -> Wishes:
+        fading = None if self.drift is None else False
+        return Wishes(self.family, self.components, self.drift, fading, self.outliers)
 
 
 class Fold(NamedTuple):
@@ -51,13 +58,19 @@ class Fold(NamedTuple):
     def prior_for(self, subject: int) -> Prior:
         if self.structure is None or self.theta is None:
             return self.prior
-        return self.structure.prior(self.theta[np.searchsorted(self.subjects, subject)])
+        theta = self.theta[np.searchsorted(self.subjects, subject)]
+        shared = {
+            name: getattr(self.prior, name) for name in ("abnormal", "nonnegative", "covariates")
+        }
+        return self.structure.prior(theta, **shared)
 
-    def by_subject(self) -> Population | None:
+    def by_subject(self) -> Parameters | None:
         """Indexed by position in `subjects`."""
         if self.structure is None or self.theta is None:
             return None
-        return self.structure.for_new_people(self.theta)
+        shared = repeated(self.prior.model.parameters, (len(self.theta),))
+        own = self.structure.for_new_people(self.theta)
+        return own._replace(abnormal=shared.abnormal, slip_density=shared.slip_density)
 
     def take(self, index: Any) -> "Fold":
         theta = None if self.theta is None else self.theta[index]
@@ -79,12 +92,10 @@ class Runner(NamedTuple):
 
 
 def choose_form(readings: Readings, recipe: Recipe) -> Form:
-    _, family, components, drift, outliers, seed = recipe
     if not recipe.chooses:
-        return Form(family, components or 1, bool(drift), bool(outliers))
-    return selection_for(
-        readings, family, components, drift, outliers, seed, lambda _: None
-    ).choose()
+        drift, outliers = bool(recipe.drift), bool(recipe.outliers)
+        return Form(recipe.family, recipe.components or 1, drift, outliers=outliers)
+    return Selection(readings, recipe.wishes, recipe.seed, lambda _: None).choose()
 
 
 def forms_by_method(form: Form, methods: Sequence[str]) -> dict[Form, tuple[str, ...]]:
@@ -92,25 +103,21 @@ def forms_by_method(form: Form, methods: Sequence[str]) -> dict[Form, tuple[str,
 
     They cannot use those terms, and the σ that is left beside them would be unfairly small.
     """
-    steady = form._replace(drift=False, outliers=False)
+    steady = Form(form.family, form.components)
     needed = {method: form if method == "bayes" else steady for method in methods}
     return {f: tuple(m for m in methods if needed[m] == f) for f in needed.values()}
 
 
-def fit_form(
-    readings: Readings,
-    form: Form,
-    start: np.ndarray | None = None,
-    curvature: np.ndarray | None = None,
-) -> Prior:
-    used = training.training_set(readings, form.family)
-    structure = estimation.structure_for(used, *form)
-    if start is None:
-        found = estimation.estimate(structure, used)
-    else:
-        likelihood = Likelihood(structure, used)
-        found = estimation.maximise(likelihood, start, curvature=curvature)
-    return structure.prior(found.theta)
+def fit_form(readings: Readings, form: Form, start: np.ndarray | None = None) -> Prior:
+    data = training_data(readings, form)
+    if start is None or len(start) != data.structure(form).size:
+        return estimation.estimate(form, data, estimation.PRECISE).prior()
+    return estimation.maximise(data.structure(form), data, start, estimation.PRECISE).prior()
+
+
+def training_data(readings: Readings, form: Form) -> TrainingData:
+    family = FAMILIES[form.family]
+    return TrainingData.of(training.training_set(readings, family), family)
 
 
 def refit(
@@ -124,7 +131,6 @@ def refit(
             forms = forms_by_method(choose_form(others, recipe), methods)
             folds += [Fold(subjects, its, fit_form(others, form)) for form, its in forms.items()]
         else:
-            _, mean, cv = two_stage.subject_pairs(training.training_set(others, "normal-cv"))
-            prior = two_stage.prior_from_pairs(np.c_[mean, cv], recipe.estimator, recipe.components)
+            prior = by_pairs(others, recipe.estimator, recipe.components)
             folds.append(Fold(subjects, methods, prior))
     return folds

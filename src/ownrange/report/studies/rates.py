@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ownrange import arguments
-from ownrange.fitting.calibration import Calibration
+from ownrange.fitting.calibration import FlagRates
 from ownrange.report import style, wording
 from ownrange.screening.prior_files import one_prior
 from ownrange.validation.sweep import Sweep, band_names
@@ -30,8 +30,8 @@ def plot_calibration(
 
     `fitted` is a prior just fitted, or its `fit.calibration`. `side` defaults to the prior's.
     """
-    title = "Calibration"
-    if not isinstance(fitted, Calibration):
+    title = "FlagRates"
+    if not isinstance(fitted, FlagRates):
         prior = one_prior(fitted, stratum)
         if prior.fit is None:
             raise ValueError("only a prior just fitted by likelihood has a calibration to plot")

@@ -13,10 +13,10 @@ import numpy as np
 
 from ownrange.kernels import blocks, lookup
 from ownrange.kernels.lookup import CELLS, FIRST_TABLE, MARGIN, PIECES, SHAPE, Grid
-from ownrange.kernels.normal import Moments
+from ownrange.kernels.parameters import Moments, Parameters
 from ownrange.kernels.tails import Answer, Query
-from ownrange.models import quadrature
-from ownrange.priors.prior import Prior
+from ownrange.models.accelerator import quadrature
+from ownrange.models.questions import repeated
 
 LONGEST = len(PIECES)  # baseline with a table
 _N, _PIECE, _PIECES = np.array(
@@ -27,16 +27,18 @@ _FIRST_POINTS = 384
 _CHECKED_MEANS = np.linspace(0, SHAPE[0] - 1, 6).round().astype(int)
 _CHECKED_CVS = np.array([3, 5, 8, 15, 24, 32, SHAPE[1] - 1])
 
+_finding = threading.Lock()
+
 
 class Tables:
     """The tables of one prior at one tail probability. They grow to the longest baseline seen."""
 
-    def __init__(self, prior: Prior, level: float) -> None:
-        self.population = population = prior.population()
+    def __init__(self, population: Parameters, level: float) -> None:
+        self.population = population
         self.level = level
-        reach = 4.1 * np.hypot(population.sd, prior.within / 2)
+        reach = 4.1 * np.hypot(population.sd, np.exp(population.log_spread) / 2)
         means = (population.mean - reach).min(), (population.mean + reach).max()
-        self.grid = _grids(prior, means)
+        self.grid = _grids(population, means)
 
         self._lock = threading.Lock()
         self._built = 0
@@ -70,6 +72,7 @@ class Tables:
     ) -> tuple[Answer, np.ndarray]:
         """Answers without the density, and which rows the tables could not serve."""
         n, mean = baseline.n, np.maximum(baseline.mean, 1e-30)
+        self.extend(int(n.max()))
         table = np.clip(n - 1, 0, LONGEST - 1).astype(np.int8)
         order = np.argsort(table, kind="stable")  # one table at a time stays in the cache
         back = np.empty_like(order)
@@ -109,8 +112,8 @@ class Tables:
     def _tabulate_first(self, means: tuple[float, float]) -> None:
         """With no baseline the table has one axis, log x, and is read linearly."""
         log_x = np.linspace(means[0] - 1.5, means[1] + 0.7, _FIRST_POINTS)
-        query = Query(np.exp(np.c_[log_x, log_x]), np.full((_FIRST_POINTS, 2), self.level))
-        priors = quadrature.repeated(self.population, (_FIRST_POINTS,))
+        query = Query(np.exp(np.c_[log_x, log_x]), np.full(_FIRST_POINTS, self.level))
+        priors = repeated(self.population, (_FIRST_POINTS,))
         answer = quadrature.judge_first(priors, query, range(2))
         with np.errstate(divide="ignore", invalid="ignore"):
             logit = np.log(answer.tails[:, 0] / answer.tails[:, 1])
@@ -153,10 +156,10 @@ class Tables:
         ratios = limits[k, a, b].astype(float)
         mean = means[k, a]
         baseline = Moments(n[k], mean, (mean * cv[k, b]) ** 2)
-        query = Query(mean[:, None] * (1 + excess[k[:, None], c]), np.full((len(k), 2), self.level))
+        query = Query(mean[:, None] * (1 + excess[k[:, None], c]), np.full(len(k), self.level))
         query.points[~usable.any(axis=1)] = np.inf, -np.inf
-        priors = quadrature.repeated(self.population, k.shape)
-        exact = quadrature.judge("normal-cv", priors, baseline, query, None, range(2))
+        priors = repeated(self.population, k.shape)
+        exact = quadrature.judge(priors, baseline, query, None, range(2))
 
         logit = logits[k[:, None], a[:, None], b[:, None], c].astype(float) * [1, -1]
         wrong_tail = abs(exact.tails * (1 + np.exp(-logit)) - 1) > 4 * lookup.LOGIT_TOLERANCE
@@ -167,14 +170,17 @@ class Tables:
             limits[_blocks_around(wrong_limit[:, side].reshape(lattice[0].shape)), side] = np.nan
 
 
-def _grids(prior: Prior, means: tuple[float, float]) -> Grid:
+def _grids(prior: Parameters, means: tuple[float, float]) -> Grid:
     """A long baseline can show a tight CV, so its axes crowd around 0.
 
     A short one cannot. It needs its entries further out, where the ridge sets its limits.
     """
     n = np.arange(1.0, LONGEST + 1)
-    unit = (0.3 + 12 / (n**2 + 2)) * prior.within / max(prior.within_gsd / 1.5, 1)
-    widest = prior.within * prior.within_gsd**3.5 * 1.5
+    cv, cv_gsd = np.exp([prior.log_spread, prior.spread_sd])
+    # Entries are evenly spaced within `unit` of zero: 4 typical CVs after one reading, and 0.3 in
+    # the long run. These constants decide only how many questions the tables serve, not accuracy.
+    unit = (0.3 + 12 / (n**2 + 2)) * cv / max(cv_gsd / 1.5, 1)
+    widest = cv * cv_gsd**3.5 * 1.5  # a sample CV that one baseline in several thousand exceeds
     ends = (
         np.outer(means, np.ones(LONGEST)),
         np.outer([-3.5 / (SHAPE[1] - 4.5), 1], np.arcsinh(widest / unit)),
@@ -194,6 +200,12 @@ def _blocks_around(wrong: np.ndarray) -> np.ndarray:
     return wrong
 
 
+def tables_for(prior: Parameters, level: float) -> Tables:
+    with _finding:
+        return kept_tables(tuple(tuple(np.ravel(field)) for field in prior[:5]), level)
+
+
 @lru_cache(maxsize=2)
-def tables_for(prior: Prior, level: float) -> Tables:
-    return Tables(prior, level)
+def kept_tables(fields: tuple[tuple[float, ...], ...], level: float) -> Tables:
+    log_weight, mean, sd, log_spread, spread_sd = map(np.array, fields)
+    return Tables(Parameters(log_weight, mean, sd, log_spread[0], spread_sd[0]), level)

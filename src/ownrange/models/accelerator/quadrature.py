@@ -1,0 +1,86 @@
+"""Run the `normal-cv` quadrature, each question on the rule that its baseline needs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ownrange.kernels import blocks, normal_cv
+from ownrange.kernels.parameters import Censored, Moments, Parameters
+from ownrange.kernels.tails import Answer, Query
+from ownrange.models.questions import put, take, unanswered
+
+# Leaving out posterior mass below exp(-20) keeps tails of 1e-6 within 1%. Rows with a smaller
+# tail or level than FAR_TAIL are done again on a wider window.
+DEPTH, FAR_DEPTH, FAR_TAIL = 20.0, 52.0, 3e-7
+
+# Nodes in log CV and in log μ. A short baseline leaves open that the CV is near 1 and μ far above
+# the readings, and that faint ridge sets its limits. It takes many nodes in μ.
+SHORT_RULE, CENSORED_RULE = (32, 48), (20, 64)
+# From this many readings on, the ridge is negligible and the posterior near normal.
+NORMAL_RULES = {12: (22, 8), 33: (16, 4)}
+
+
+def judge(
+    prior: Parameters, baseline: Moments, query: Query, bounds: Censored | None, sides: range
+) -> Answer:
+    """Every argument has one row per question."""
+    answer = unanswered(len(baseline.n))
+    censored = np.zeros(len(baseline.n), bool) if bounds is None else bounds.count[:, 0] > 0
+    band = np.digitize(baseline.n, list(NORMAL_RULES)) * ~censored
+    for i, rule in enumerate(NORMAL_RULES.values(), 1):
+        if (chosen := np.flatnonzero(band == i)).size:
+            rows: Any = take((prior, baseline, query), chosen)
+            shared = np.array([sides.start, sides.stop])
+            put(
+                answer, chosen, blocks.run(normal_cv.judge_long, rows, shared, block=256, rule=rule)
+            )
+    first = (baseline.n == 0) & ~censored
+    left = ~first & ~censored & (np.isnan(answer.density) | _far(answer, query).any(axis=0))
+    for chosen, rule, its_bounds in ((left, SHORT_RULE, None), (censored, CENSORED_RULE, bounds)):
+        if chosen.any():
+            rows = take((prior, baseline, its_bounds, query), chosen)
+            put(answer, chosen, _to_depth(normal_cv.judge, rows, sides, 32, rule=rule))
+    if first.any():
+        put(answer, first, judge_first(take(prior, first), take(query, first), sides))
+    return answer
+
+
+def judge_first(prior: Parameters, query: Query, sides: range) -> Answer:
+    """First readings under one prior share their limits, and rounded ones share their tails."""
+    priors = np.column_stack(prior[:5])
+
+    def distinct(key: np.ndarray, wanted: range) -> Answer:
+        _, index, back = np.unique(np.c_[priors, key], True, True, axis=0)
+        found = _to_depth(normal_cv.judge_first, take((prior, query), index), wanted, 16)
+        return take(found, back.ravel())
+
+    answer = distinct(query.points, range(0))
+    return answer._replace(limits=distinct(query.level, sides).limits) if sides else answer
+
+
+def _far(answer: Answer, query: Query) -> np.ndarray:
+    """[2, N]: whether each question's tails, and its limits, lie beyond the usual depth."""
+    tails = (answer.tails < FAR_TAIL) & np.isfinite(query.points)
+    return np.array([tails[:, 0] | tails[:, 1], abs(query.level - 0.5) > 0.5 - FAR_TAIL])
+
+
+def _to_depth(
+    kernel: Callable[..., Answer], rows: Any, sides: range, components: int, **static: Any
+) -> Answer:
+    """A block holds so many `components`, summed over its rows, to keep its memory the same."""
+    block = max(components // rows[0].mean.shape[-1], 1)
+
+    def run(these: Any, wanted: range, depth: float) -> Answer:
+        shared = np.array([wanted.start, wanted.stop]), depth
+        found = blocks.run(kernel, these, shared, block=block, **static)
+        return Answer(*(column.astype(float) for column in found))
+
+    answer = run(rows, sides, DEPTH)
+    far_tail, far_level = _far(answer, rows[-1])
+    if far_tail.any():
+        found = run(take(rows, far_tail), range(0), FAR_DEPTH)
+        answer.tails[far_tail], answer.density[far_tail] = found.tails, found.density
+    if sides and far_level.any():
+        answer.limits[far_level] = run(take(rows, far_level), sides, FAR_DEPTH).limits
+    return answer

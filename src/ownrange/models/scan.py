@@ -1,0 +1,256 @@
+"""Answer questions by one scan of a family's `predict` and `update`, on the device.
+
+Subjects lie end to end in lanes. Each step may answer one question, and then absorb one reading.
+The nodes in the spread cannot move during a scan, so each step also says whether they served its
+posterior. Where they did not, that subject is scanned again on nodes around it. A question keeps
+the first answer that was good, so no answer depends on later readings or on other subjects.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ownrange.cohort import segments
+from ownrange.kernels import blocks
+from ownrange.kernels.parameters import Number, Parameters, Reading
+from ownrange.kernels.tails import Answer, Query, answer_mixture, total
+from ownrange.models.family import Family, State
+from ownrange.models.questions import Task, put, take, unanswered
+
+FEW_NODES, MANY_NODES = 24, 48
+# In the spread's standard score. The top reaches further, since large spreads make the tails.
+WINDOW = (-5.5, 7.0)
+# The trapezoid rule errs by 2·exp(−2π²/h²) for nodes h SDs apart: 2e-5 at this spacing.
+_SPACING = 1.3
+# A far tail is as sharp a function of log σ as the likelihood of this many more readings.
+_TAIL_READINGS = 6
+_LOW_EDGE = 1e-5  # the most weight on the first node
+_HIGH_EDGE = 1e-2  # the most on the last, as a share of the smallest tail that must be accurate
+_SMALLEST_TAIL = 1e-6
+_MOST_SCANS = 200
+
+# Of one call, whose temporaries then stay in a processor's cache. Few subjects need many nodes.
+LANES, STEPS = {FEW_NODES: 128, MANY_NODES: 32}, 64
+LARGEST_DISTANCE = 1e8  # typical σs from the population's centre that float32 can square twice
+
+
+class Step(NamedTuple):
+    first: Number  # starts a subject
+    absorbs: Number
+    reading: Reading
+    gap: Number  # from the last baseline reading to the question
+    query: Query  # with a NaN level if there is no question
+    window: Number  # [2] the first and last node
+    parameters: Parameters | None  # if they differ by subject
+
+
+class Frame(NamedTuple):
+    """The origin and unit in which a family's functions see the readings, and their precision."""
+
+    origin: float = 0.0
+    unit: float = 1.0
+    dtype: type = np.float64
+
+    @classmethod
+    def of(cls, family: Family, parameters: Parameters) -> "Frame":
+        if not family.location_scale:
+            return cls()
+        centre = float(parameters.set_point_moments()[0])
+        return cls(centre, float(np.exp(parameters.log_spread)), np.float32)
+
+    def reading(self, reading: Reading) -> Reading:
+        value = (reading.value - self.origin) / self.unit
+        if self.dtype is np.float32:
+            value = np.clip(value, -LARGEST_DISTANCE, LARGEST_DISTANCE)
+        return reading._replace(value=value, rounding=reading.rounding / self.unit**2)
+
+
+def lanes_last(tree: State) -> State:
+    """Turn arrays from the host's order of axes to the device's, or back."""
+    return jax.tree.map(jnp.transpose, tree)
+
+
+def choose(condition: Array, these: State, others: State) -> State:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), these, others)
+
+
+def for_lanes(parameters: Parameters, lanes: int) -> Parameters:
+    return jax.tree.map(lambda a: jnp.broadcast_to(a.T[..., None], (*a.T.shape, lanes)), parameters)
+
+
+def even_nodes(window: Array, nodes: int) -> Array:
+    return (
+        window[0] + (window[1] - window[0]) * jnp.linspace(0, 1, nodes, dtype=window.dtype)[:, None]
+    )
+
+
+def scan(
+    rows: tuple[Step, State], shared: tuple[Parameters, Array], family: Family, nodes: int
+) -> tuple[tuple[Answer, Array], State]:
+    """Rows are lanes: their [T] steps, and the state that the last call left.
+
+    Returns each step's answer with a better window for its nodes, and the state to carry on from.
+    """
+    steps = jax.tree.map(lambda a: jnp.moveaxis(a.T, -2, 0), rows[0])
+    parameters, sides = shared
+
+    def advance(state: State, step: Step) -> tuple[State, tuple[Answer, Array]]:
+        p = step.parameters or for_lanes(parameters, len(step.first))
+        z = even_nodes(step.window, nodes)
+        state = jax.lax.cond(
+            step.first.any(), lambda: choose(step.first, family.init(p, z), state), lambda: state
+        )
+
+        def judge() -> tuple[Answer, Array]:
+            found = answer_mixture(family.predict(p, state, step.gap), step.query, sides)
+            better = _better_window(family.node_weights(state), z, p, step.query.level)
+            return jax.tree.map(lambda a: a.astype(z.dtype), (found, better))
+
+        def skip() -> tuple[Answer, Array]:
+            return Answer(step.window, step.window, step.gap), step.window
+
+        def absorb() -> State:
+            return choose(step.absorbs, family.update(p, state, step.reading)[0], state)
+
+        found = jax.lax.cond(jnp.isnan(step.query.level).all(), skip, judge)
+        return jax.lax.cond(step.absorbs.any(), absorb, lambda: state), found
+
+    state, found = jax.lax.scan(advance, lanes_last(rows[1]), steps)
+    return jax.tree.map(lambda a: jnp.moveaxis(a, -1, 0), found), lanes_last(state)
+
+
+def _better_window(weight: Array | None, z: Array, p: Parameters, level: Array) -> Array:
+    """[2, L]: NaN if the nodes cover the posterior and resolve it, else where they should lie."""
+    if weight is None:
+        return jnp.full_like(z[:2], jnp.nan)
+    cell, span = z[1] - z[0], z[-1] - z[0]
+    negligible = _HIGH_EDGE * jnp.minimum(jnp.minimum(level, 1 - level), _SMALLEST_TAIL)
+    cut_low, cut_high = weight[0] > _LOW_EDGE, weight[-1] > negligible
+    variance = total(weight * (z - total(weight * z)) ** 2)
+    fine = 1 / variance + 2 * _TAIL_READINGS * p.spread_sd**2 < (_SPACING / cell) ** 2
+
+    kept = weight > negligible
+    low = jnp.where(cut_low, z[0] - span, jnp.where(kept, z, jnp.inf).min(axis=0) - cell)
+    high = jnp.where(cut_high, z[-1] + span, jnp.where(kept, z, -jnp.inf).max(axis=0) + cell)
+    margin = (high - low) / 8  # for the posterior to move in, with later readings
+    if len(z) == MANY_NODES:  # no narrower window is to be had
+        fine |= high - low + 2 * margin > 0.7 * span
+    return jnp.where(fine & ~cut_low & ~cut_high, jnp.nan, jnp.stack([low - margin, high + margin]))
+
+
+def answer(family: Family, task: Task) -> Answer:
+    known = task.known
+    result = unanswered(len(known.n))
+    window = np.tile(WINDOW, (len(known.n), 1))
+    # After n readings, log σ is known to 1/√(2n).
+    cell = np.ptp(WINDOW) / (FEW_NODES - 1)
+    most = ((_SPACING / cell) ** 2 - 1) / (2 * max(task.parameters.spread_sd, 1e-3) ** 2)
+    short = known.n <= (most - _TAIL_READINGS if most > 2 * _TAIL_READINGS else -1)
+
+    def attempt(rows: np.ndarray, nodes: int, censoring: bool) -> np.ndarray:
+        """Returns the rows that need other nodes."""
+        if rows.size:
+            found, window[rows] = _scan_rows(family, task, rows, window[rows], nodes, censoring)
+            put(result, rows, found)
+        return rows[~np.isnan(window[rows, 0])]
+
+    # Each subject's own readings pick the kernel, so its neighbours cannot change its last digits.
+    order = np.lexsort((known.n, known.subject))
+    subject = known.subject[order]
+    censored = segments.anywhere(known.censored[order], subject)
+    for censoring in (False, True):
+        rows = order[censored == censoring]
+        attempt(rows[short[rows]], FEW_NODES, censoring)
+        rows = rows[~np.isnan(window[rows, 0])]
+        for _ in range(_MOST_SCANS):
+            if not (rows := attempt(rows, MANY_NODES, censoring)).size:
+                break
+        put(result, rows, unanswered(len(rows)))
+    return result
+
+
+def _scan_rows(
+    family: Family,
+    task: Task,
+    rows: np.ndarray,
+    window: np.ndarray,
+    nodes: int,
+    censoring: bool,
+) -> tuple[Answer, np.ndarray]:
+    """Scan the questions in `rows`, sorted by subject and n, on each subject's first window."""
+    known, frame, lanes = task.known, Frame.of(family, task.parameters), LANES[nodes]
+    subject, n, last = known.subject[rows], known.n[rows], known.last[rows]
+    first = segments.starts(subject)
+    final, group = np.roll(first, -1), np.cumsum(first) - 1
+    # A second question on the same baseline takes its own step, after one that absorbs nothing.
+    again = ~first & ~segments.starts(n)
+    position = n + segments.count_before(again, subject) + again
+    length = position[final] + 1
+    begin, shape = segments.deal(length, lanes * blocks.growth(), STEPS)
+    asks = begin[group] + position
+
+    owner = np.repeat(np.arange(len(length)), length)
+    slots = begin[owner] + segments.positions(owner)
+    absorbs = np.zeros(np.prod(shape), bool)
+    absorbs[slots] = True
+    absorbs[asks[final]] = absorbs[asks[again] - 1] = False
+    takes = slots[absorbs[slots]]
+    reader = np.repeat(np.arange(len(length)), n[final])
+    baseline = (last - n + 1)[final][reader] + segments.positions(reader)
+
+    def laid(values: Number, at: np.ndarray, blank: float = 0.0) -> np.ndarray:
+        kind = bool if values.dtype == bool else frame.dtype
+        spread = np.full((len(absorbs), *values.shape[1:]), blank, kind)
+        with np.errstate(over="ignore"):
+            spread[at] = values
+        return spread.reshape(*shape, *values.shape[1:])
+
+    reading = frame.reading(take(known.series(censoring), baseline))
+    points, level = take(task.query, rows)
+    own = task.by_subject and take(task.by_subject, subject[final][owner])
+    steps = Step(
+        laid(np.ones(len(begin), bool), begin),
+        absorbs.reshape(shape),
+        jax.tree.map(lambda a: laid(a, takes), reading),
+        laid(np.where(n > 0, task.time[rows] - known.at_last(known.readings.time)[rows], 0), asks),
+        Query(laid((points - frame.origin) / frame.unit, asks), laid(level, asks, np.nan)),
+        laid(window[first][owner], slots),
+        own and jax.tree.map(lambda a: laid(a, slots, 1.0), own.standardised(*frame[:2])),
+    )
+    shared = task.parameters.standardised(*frame[:2]), np.array([task.sides.start, task.sides.stop])
+    state, stretches = _blank_state(family, shared[0], nodes, shape[0], frame.dtype), []
+    for start in range(0, shape[1], STEPS):
+        stretch = jax.tree.map(lambda a, i=start: a[:, i : i + STEPS], steps)
+        found, state = blocks.run(
+            scan,
+            (stretch, state),
+            shared,
+            block=lanes,
+            dtype=frame.dtype,
+            family=family,
+            nodes=nodes,
+        )
+        stretches.append(found)
+
+    def asked(*parts: np.ndarray) -> np.ndarray:
+        joined = np.concatenate(parts, axis=1)
+        return joined.reshape(-1, *joined.shape[2:]).take(asks, axis=0).astype(float)
+
+    (tails, limits, density), better = jax.tree.map(asked, *stretches)
+    return Answer(tails, frame.origin + frame.unit * limits, density / frame.unit), better
+
+
+def _blank_state(
+    family: Family, parameters: Parameters, nodes: int, lanes: int, dtype: type
+) -> State:
+    """A lane starts with a subject's first step, which discards this."""
+
+    def init(p: Parameters) -> State:
+        return lanes_last(family.init(for_lanes(p, lanes), jnp.zeros((nodes, lanes))))
+
+    with blocks.settings():
+        shapes = jax.eval_shape(init, parameters)
+    return jax.tree.map(lambda a: np.ones(a.shape, dtype), shapes)
