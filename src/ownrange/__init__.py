@@ -13,14 +13,13 @@ __version__ = "0.2.0"
 _HOMES = {
     "accuracy": ["Roc", "compare_roc", "roc"],
     "panels": ["PanelPrior", "PanelScreening"],
-    "panels.dispatch": ["fit_prior", "load_prior", "screen"],
+    "panels.dispatch": ["fit_prior", "load_prior", "screen", "simulate"],
     "priors.prior": ["Prior", "StratifiedPrior"],
     "resampling": ["Interval", "bootstrap"],
     "screening.doping": ["Doping"],
     "screening.predictive": ["Predictive", "predictive"],
     "screening.prevalence": ["Prevalence", "estimate_prevalence"],
     "screening.result": ["Screening"],
-    "screening.simulation": ["simulate"],
     "screening.subjects": ["Subjects"],
     "validation.cross_validation": ["cross_validate"],
     "validation.sweep": ["Sweep"],
@@ -31,14 +30,13 @@ if TYPE_CHECKING:
     from ownrange import accuracy, panels, report, resampling, screening, tables
     from ownrange.accuracy import Roc, compare_roc, roc
     from ownrange.panels import PanelPrior, PanelScreening
-    from ownrange.panels.dispatch import fit_prior, load_prior, screen
+    from ownrange.panels.dispatch import fit_prior, load_prior, screen, simulate
     from ownrange.priors.prior import Prior, StratifiedPrior
     from ownrange.resampling import Interval, bootstrap
     from ownrange.screening.doping import Doping
     from ownrange.screening.predictive import Predictive, predictive
     from ownrange.screening.prevalence import Prevalence, estimate_prevalence
     from ownrange.screening.result import Screening
-    from ownrange.screening.simulation import simulate
     from ownrange.screening.subjects import Subjects
     from ownrange.validation.cross_validation import cross_validate
     from ownrange.validation.sweep import Sweep

@@ -136,6 +136,40 @@ def test_a_ratio_beside_its_parts_breaks_neither_level_nor_pattern():
         assert rate(p[60:], 0.01) < 1.4 and np.mean(p[exposed] < 0.01) > 0.8
 
 
+def test_a_simulated_panel_has_its_correlations_and_holds_the_level():
+    values = own.simulate(PANEL, 2000, 5)
+    steps = np.array([np.diff(matrix).ravel() for matrix in values.values()])
+    np.testing.assert_allclose(np.corrcoef(steps), WITHIN, atol=0.04)
+    np.testing.assert_allclose(steps.std(axis=1), 4 * np.sqrt(2), rtol=0.04)
+    mixed = replace(PANEL, priors={**PANEL.priors, "B": own.Prior.from_cvs(5, 0.1, 0.3)})
+    result = own.screen(own.simulate(mixed, 2000, 5, missing=0.1), prior=mixed)
+    assert np.isnan(result["B"].p_value).mean() == pytest.approx(0.1, abs=0.02)
+    for p in (result["B"].p_value, result.joint_p, result.pattern_p["move"]):
+        assert 0.85 < rate(p, 0.05) < 1.15
+
+
+def test_simulated_doping_follows_the_pattern_and_swaps_are_strangers():
+    doping = own.Doping("step", 2, 0.1, unit="sd", onset=3)
+    drawn = own.simulate(PANEL, 300, 5, doping=doping, swaps=0.05)
+    np.testing.assert_array_equal(drawn.clean["A"], own.simulate(PANEL, 300, 5)["A"])
+    for name, move in MOVE.items():
+        change = drawn.values[name] - drawn.clean[name]
+        np.testing.assert_allclose(change[~drawn.swapped], 8 * move * drawn.exposed[~drawn.swapped])
+        assert np.isin(drawn.values[name][drawn.swapped], drawn.clean[name]).all()
+    result = own.screen(drawn.values, prior=PANEL, exclude=drawn.swapped | drawn.exposed)
+    assert result.other_person[drawn.swapped].mean() > 0.6
+    assert result.other_person[~drawn.swapped].mean() < 0.003
+    doubled = own.simulate(PANEL, 300, 5, doping=replace(doping, unit="factor"))
+    factor = (doubled.values["B"] / doubled.clean["B"])[doubled.exposed]
+    np.testing.assert_allclose(factor, 0.5, rtol=0.02)
+
+
+def test_each_marker_takes_only_its_own_strata():
+    panel = own.PanelPrior({"HGB": own.load_prior("hgb-athletes"), "A": PRIOR})
+    result = own.screen({"HGB": [168.0], "A": [101.5]}, prior=panel, strata="F")
+    assert result["HGB"].flagged[0] and result["A"].status[0] == "ok"
+
+
 def test_a_panel_survives_its_file_and_older_files_open_as_panels(tmp_path):
     panel = replace(PANEL, derived={"A": "10 * a"}, tail=(0.9, 0.1))
     panel.save(tmp_path / "panel.toml")
@@ -164,6 +198,9 @@ def test_the_built_in_haemoglobin_prior_has_the_published_spread():
         (lambda: PANEL.with_pattern("x", {"E": 1}), "must be one of A, B, C, D"),
         (lambda: PANEL.with_pattern("x", {"A": 0}), "moves no marker"),
         (lambda: PANEL.with_pattern("A", {"A": 1}), "other than a marker's"),
+        (lambda: own.simulate(PANEL, pattern="move"), "no doping"),
+        (lambda: own.simulate(PANEL, swaps=5), "swaps"),
+        (lambda: own.screen({"A": [1]}, prior=PANEL, covariates={"age": [1]}), "covariate 'age'"),
         (lambda: own.screen([1.0], prior=PANEL), "as a mapping"),
         (lambda: own.screen({"E": [1.0]}, prior=PANEL), "no marker 'E'"),
         (lambda: own.screen({"A": [1.0], "B": [1.0, 2.0]}, prior=PANEL), "one shape"),

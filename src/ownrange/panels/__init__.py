@@ -6,16 +6,19 @@ from ownrange.panels.formulas import Derived, derive
 from ownrange.panels.panel import PanelPrior
 from ownrange.panels.result import PanelScreening, PanelTally
 from ownrange.panels.screening import combine, screen_panel
+from ownrange.panels.simulation import SimulatedPanel, simulate_panel
 
 __all__ = [
     "Derived",
     "PanelPrior",
     "PanelScreening",
     "PanelTally",
+    "SimulatedPanel",
     "combine",
     "derive",
     "fit_panel",
     "fit_together",
     "load_panel",
     "screen_panel",
+    "simulate_panel",
 ]

@@ -7,6 +7,8 @@ import numpy as np
 
 from ownrange import arguments
 from ownrange.panels import formulas
+from ownrange.panels.panel import PanelPrior
+from ownrange.priors.prior import Prior
 
 # Options that may be a mapping by marker. Any other is the same for all.
 BY_MARKER = ("censored", "resolution", "exclude", "side", "family", "unit")
@@ -67,3 +69,23 @@ def marker_columns(
             raise ValueError(f"the panel has no marker {name!r}; it has {', '.join(markers)}")
     arguments.count(len(columns), "the number of markers given")
     return columns
+
+
+def own_options(
+    panel: PanelPrior, markers: Sequence[str], options: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """The strata and covariates that each marker's prior takes, of those given for the panel."""
+    found: dict[str, dict[str, Any]] = {}
+    strata, covariates = options.get("strata"), options.get("covariates") or {}
+    if not isinstance(covariates, Mapping):
+        raise ValueError("covariates must be columns by name, as a mapping")
+    takes = [m for m, p in panel.priors.items() if not isinstance(p, Prior) or p.sex]
+    if strata is not None and not takes:
+        raise ValueError("strata were given, but no prior of this panel has any")
+    known = {m: [term.name for term in prior.covariates] for m, prior in panel.priors.items()}
+    for name in covariates.keys() - set().union(*known.values()):
+        raise ValueError(f"no prior of this panel has the covariate {name!r}")
+    for marker in markers:
+        own = {name: column for name, column in covariates.items() if name in known[marker]}
+        found[marker] = {"strata": strata if marker in takes else None, "covariates": own or None}
+    return found

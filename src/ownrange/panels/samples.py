@@ -145,8 +145,6 @@ def sample_scores(screenings: Mapping[str, Screening], samples: Samples) -> Samp
 
 def variance_ratio(prior: Prior) -> float:
     """Of a typical person's readings to that of the population's set points."""
-    weight, centre, width = np.array(prior.components, float).T
-    mean, sd = (np.log(centre), np.log(width)) if prior.positive else (centre, width)
-    between = weight @ (sd**2 + (mean - weight @ mean / weight.sum()) ** 2)
+    between = prior.model.parameters.set_point_moments()[1]
     # The bounds keep the kernels' single precision from overflow and from dividing by zero.
     return float(np.clip(prior.within**2 / between, 1e-4, 1e4))

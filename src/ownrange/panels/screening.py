@@ -10,14 +10,13 @@ from ownrange.errors import located
 from ownrange.evidence.overall import Tested
 from ownrange.evidence.series import Series
 from ownrange.panels import joint
-from ownrange.panels.columns import marker_columns
+from ownrange.panels.columns import marker_columns, own_options
 from ownrange.panels.files import PanelSource, load_panel
 from ownrange.panels.panel import PanelPrior
 from ownrange.panels.patterns import judge_pattern
 from ownrange.panels.result import PanelScreening
 from ownrange.panels.samples import check_matchable, gather, sample_scores
 from ownrange.panels.strangers import look_like_strangers
-from ownrange.priors.prior import Prior
 from ownrange.screening.result import Screening
 from ownrange.screening.screen import screen
 
@@ -54,14 +53,11 @@ def screen_panel(
     if panel.markers == ("",) and len(values) == 1:  # a lone prior that names no marker
         panel = PanelPrior(dict.fromkeys(values, panel[""]))
     columns = marker_columns(values, subjects, times, panel.markers, panel.derived, options)
-    if options.get("strata") is not None and all(isinstance(panel[m], Prior) for m in columns):
-        raise ValueError("strata were given, but no prior of this panel has any")
-    screenings = {}
-    for marker, (column, its_options) in columns.items():
-        if isinstance(panel[marker], Prior):
-            its_options.pop("strata", None)
+    screenings, own = {}, own_options(panel, list(columns), options)
+    for marker, (column, given) in columns.items():
         with located(f"marker {marker}"):
-            screenings[marker] = screen(column, subjects, times, prior=panel[marker], **its_options)
+            given |= own[marker]
+            screenings[marker] = screen(column, subjects, times, prior=panel[marker], **given)
     return combine(screenings, panel)
 
 

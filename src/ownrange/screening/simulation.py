@@ -10,6 +10,7 @@ from ownrange.cohort.covariates import records
 from ownrange.cohort.times import days
 from ownrange.models import sampling
 from ownrange.priors.covariates import check_names, total_shift
+from ownrange.priors.prior import Prior
 from ownrange.screening.doping import DopedCohort, Doping
 from ownrange.screening.prior_files import PriorSource, one_prior
 
@@ -77,31 +78,51 @@ def simulate(
         >>> simulate("te-male", n_subjects=3, n_readings=5).shape
         (3, 5)
     """
+    check_doping(doping)
+    model = one_prior(prior, stratum)
+    gaps = schedule(n_subjects, n_readings, times, time_unit, model.uses_gaps)
+    rng = np.random.default_rng(None if seed is None else arguments.count(seed, "seed", 0))
+    family = model.model.family
+    clean, sd = sampling.draw(family, model.model.parameters, gaps, rng)
+    clean = with_covariates(clean, model, covariates)
+    if doping is None:
+        return clean
+    dose = doping.doses(gaps.shape, rng)
+    return DopedCohort(doping.apply(clean, dose, sd, family), dose > 0, clean, doping)
+
+
+def check_doping(doping: Doping | None) -> None:
     if doping is not None and not isinstance(doping, Doping):
         raise ValueError(f'doping must be a Doping, such as Doping("step", 2.0), not {doping!r}')
-    model = one_prior(prior, stratum)
+
+
+def schedule(
+    n_subjects: int, n_readings: int | None, times: Any, time_unit: str, drifts: bool
+) -> np.ndarray:
+    """The days before each reading since the last, as [subjects, readings]."""
     time = None if times is None else days(times, time_unit)[0]
     if n_readings is None:
         n_readings = 20 if time is None or not time.ndim else time.shape[-1]
     shape = arguments.count(n_subjects, "n_subjects"), arguments.count(n_readings, "n_readings")
     arguments.count(shape[0] * shape[1], "the number of readings", most=MOST_READINGS)
-    if time is None and model.uses_gaps:
+    if time is None and drifts:
         raise ValueError("this prior's set point drifts with time, so it needs times=")
     if time is not None and (
         time.shape not in (shape, shape[1:]) or not (np.diff(time) >= 0).all()
     ):
         raise ValueError(f"times must be in increasing order, with shape {shape[1:]} or {shape}")
-    rng = np.random.default_rng(None if seed is None else arguments.count(seed, "seed", 0))
-    gaps = np.broadcast_to(0.0 if time is None else np.diff(time, prepend=time[..., :1]), shape)
-    family, given = model.model.family, records(covariates, shape)
+    return np.broadcast_to(0.0 if time is None else np.diff(time, prepend=time[..., :1]), shape)
+
+
+def with_covariates(
+    values: np.ndarray, model: Prior, covariates: Mapping[str, Any] | None
+) -> np.ndarray:
+    """The drawn values, moved by the covariates' effects."""
+    given = records(covariates, values.shape)
     check_names(model.covariates, given)
-    clean, sd = sampling.draw(family, model.model.parameters, gaps, rng)
-    if model.covariates:
-        shift = total_shift(model.covariates, given).reshape(shape)
-        if np.isnan(shift).any():
-            raise ValueError("a reading lacks a covariate, or has a level that the prior has not")
-        clean = family.moved(clean, shift)
-    if doping is None:
-        return clean
-    dose = doping.doses(shape, rng)
-    return DopedCohort(doping.apply(clean, dose, sd, family), dose > 0, clean, doping)
+    if not model.covariates:
+        return values
+    shift = total_shift(model.covariates, given).reshape(values.shape)
+    if np.isnan(shift).any():
+        raise ValueError("a reading lacks a covariate, or has a level that the prior has not")
+    return model.model.family.moved(values, shift)
