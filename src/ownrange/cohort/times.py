@@ -48,7 +48,7 @@ def as_times(times: Any, time_unit: str = "days") -> np.ndarray:
     if not known.any() or not 19000101 <= array[known].min() <= array[known].max() <= 22991231:
         return array
     distinct, which = np.unique(array[known], return_inverse=True)
-    dates = np.full(array.shape, np.datetime64("NaT"), "datetime64[us]")
+    dates = np.full(array.shape, np.datetime64("NaT", "us"), "datetime64[us]")
     dates[known] = _moments(np.array([f"{number:.15g}" for number in distinct]))[which]
     return dates
 

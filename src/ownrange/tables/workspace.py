@@ -116,6 +116,6 @@ def _unmasked(column: Any) -> np.ndarray:
     if not np.ma.isMaskedArray(column):
         return np.asarray(column)
     array = np.array(column.data)
-    blanks = {"f": np.nan, "M": np.datetime64("NaT"), "O": None}
+    blanks = {"f": np.nan, "M": np.datetime64("NaT", "us"), "O": None}
     array[np.ma.getmaskarray(column)] = blanks.get(array.dtype.kind, 0)
     return array

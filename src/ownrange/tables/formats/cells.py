@@ -128,13 +128,16 @@ def load_records(
                 writer.writerow([line, *cells])
     names = ["t"] if stacked else [f"c{index}" for index in range(width)]
     columns = {"line": "BIGINT"} | dict.fromkeys(names, "VARCHAR")
-    chosen = ", ".join(f"{cleaned(name, guarded=guarded)} AS {name}" for name in names)
+    # As one list, so that a wide file does not compile the patterns once for each column.
+    row = f"list_transform([{', '.join(names)}], lambda x: {cleaned('x', guarded=guarded)})"
+    chosen = ", ".join(f"cells[{number}] AS {name}" for number, name in enumerate(names, 1))
     space.allow_columns(len(names))
     space.run(
         f"CREATE TABLE {'stack' if stacked else 'cells'} AS SELECT line, {chosen} "
+        f"FROM (SELECT line, {row} AS cells "
         "FROM read_csv(?, columns = ?, auto_detect = false, header = false, "
         """delim = ',', quote = '"', escape = '"', new_line = '\\n', hive_partitioning = false, """
-        "max_line_size = ?, buffer_size = ?, parallel = false)",
+        "max_line_size = ?, buffer_size = ?, parallel = false))",
         exact_path(staged),
         columns,
         *[min(staged.stat().st_size + 1024, 5 * MOST_LINE_CHARACTERS)] * 2,

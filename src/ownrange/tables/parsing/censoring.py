@@ -1,7 +1,7 @@
 """Find the censoring marks that stand apart from their values, in another column."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -12,6 +12,7 @@ from ownrange.tables.parsing.numerals import NumberSql
 from ownrange.tables.workspace import literals
 
 _SIGNS = ("<", "<=", "≤"), (">", ">=", "≥")
+_ANY_SIGN = literals([*_SIGNS[0], *_SIGNS[1], "＜", "＞"])
 # OMOP writes the same signs as the numbers of their concepts.
 _CONCEPT_COLUMN, _CONCEPTS = "operatorconceptid", (("4171756", "4171754"), ("4172704", "4171755"))
 _OF_A_RANGE = re.compile("ref|range|norm")  # as in a reference range of `<` and `200`
@@ -19,16 +20,15 @@ _OF_A_RANGE = re.compile("ref|range|norm")  # as in a reference range of `<` and
 
 def qualifier_columns(grid: Grid) -> dict[str, str]:
     """The columns that hold bare signs, each with SQL for -1 at `<`, +1 at `>`, and else 0."""
-    signs = {}
-    for name in () if grid.cells.stacked else grid.columns:
-        coded = fold(name) == _CONCEPT_COLUMN
-        if coded or grid.type_of(name) == "VARCHAR":
-            below, above = map(literals, _CONCEPTS if coded else _SIGNS)
-            text = f"split_part({grid.text_sql(name)}, '.', 1)" if coded else grid.text_sql(name)
-            signs[name] = f"coalesce(({text} IN ({above}))::INT - ({text} IN ({below}))::INT, 0)"
-    tests = ", ".join(f"bool_or({sign} <> 0)" for sign in signs.values())
+    names = [] if grid.cells.stacked else grid.columns
+    texts = [name for name in names if grid.type_of(name) == "VARCHAR"]
+    tests = ", ".join(f"bool_or(trim({grid.cell_sql(name)}) IN ({_ANY_SIGN}))" for name in texts)
     (found,) = grid.space.row(f"SELECT [{tests}] FROM cells GROUP BY ()")
-    return dict(compress(signs.items(), found))
+    signs = {name: _sign_sql(grid.text_sql(name), _SIGNS) for name in compress(texts, found)}
+    for name in names:
+        if fold(name) == _CONCEPT_COLUMN:
+            signs[name] = _sign_sql(f"split_part({grid.text_sql(name)}, '.', 1)", _CONCEPTS)
+    return signs
 
 
 def twin_column(grid: Grid, column: str) -> str | None:
@@ -70,6 +70,11 @@ def with_qualifier(
             grid.refuse(qualifier, f"{sign} <> 0 AND {exact}", remedy)
             return sql
     return replace(sql, censored=f"coalesce(nullif({sql.censored}, 0), {sign})")
+
+
+def _sign_sql(text: str, spellings: Sequence[Sequence[str]]) -> str:
+    below, above = map(literals, spellings)
+    return f"coalesce(({text} IN ({above}))::INT - ({text} IN ({below}))::INT, 0)"
 
 
 def _named_after(qualifier: str, column: str) -> bool:
