@@ -44,7 +44,7 @@ def test_the_copy_of_standard_input_is_private_and_goes_on_a_polite_kill(tmp_pat
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as run:
         deadline = time.monotonic() + 90
-        while not (copies := list(tmp_path.glob("*/input"))):
+        while not (copies := list(tmp_path.glob("*/input*"))):
             assert run.poll() is None
             assert time.monotonic() < deadline
             time.sleep(0.1)

@@ -247,6 +247,21 @@ def test_a_matrix_holds_the_columns_in_any_spelling(tmp_path):
         np.testing.assert_array_equal(table.matrix(["b", "a"]), [[2.5, 4], [1, np.nan]])
 
 
+def test_typing_habits_lose_no_value_and_split_no_group_of_a_study(tmp_path):
+    text = "arm,case,x,y\nA,yes,1.5.,２\nＡ,No.,2.5,3 H\nB,ＹＥＳ,\u200b3.5,4\n"
+    (tmp_path / "data.csv").write_text(text, encoding="utf-8")
+    with open_table(tmp_path / "data.csv") as table:
+        assert table.numeric_columns() == ["x", "y"]
+        assert table.matrix(["x"]).tolist() == [[1.5, 2.5, 3.5]]
+        assert table.measurements("y").values.tolist() == [2, 3, 4]
+        assert (table.labels("arm").tolist(), table.truths("case").tolist()) == (
+            [*"AAB"],
+            [1, 0, 1],
+        )
+    with pytest.raises(ValueError, match="--lookalikes"):
+        column(tmp_path, ["Placebo", "placebo."], "labels")
+
+
 def test_a_panel_of_thousands_of_columns(tmp_path):
     values = np.random.default_rng(0).normal(size=(6, 3000)).round(2)
     lines = [["id", *(f"g{k}" for k in range(3000))]]

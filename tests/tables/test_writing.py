@@ -30,7 +30,7 @@ def test_a_table_reads_back_the_same(tmp_path_factory, suffix, rows):
     write_columns({"=who": texts, name: numbers, "when": times}, path)
     with open_table(path) as table:
         assert table.columns == ["=who", name, "when"]
-        assert table.labels("=who").tolist() == texts
+        assert table.select(who=table.cell_sql("=who"))["who"].tolist() == texts
         np.testing.assert_array_equal(table.numbers(name), numbers)
         np.testing.assert_array_equal(table.times("when"), times)
 

@@ -1,13 +1,11 @@
 """A table of readings: its columns given their roles and checked, and its rows handed over."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from ownrange.arguments import labels
-from ownrange.cohort import segments
 from ownrange.tables import fields
+from ownrange.tables.fetching import Selection
 from ownrange.tables.footers import refuse_labelled_summary
 from ownrange.tables.formats.cells import STACK_FROM_COLUMNS, Dialect
 from ownrange.tables.history import History
@@ -31,10 +29,9 @@ from ownrange.tables.roles import (
     unused_columns,
     used_columns,
 )
-from ownrange.tables.rows import MarkerRows, assemble, left_out
+from ownrange.tables.rows import MarkerRows, left_out
 from ownrange.tables.table import Paths, Table, open_table
-from ownrange.tables.typed_zeros import decimals_sql
-from ownrange.tables.units import same_unit, split_prefix
+from ownrange.tables.units import same_unit
 from ownrange.tables.workspace import literal, literals
 
 
@@ -157,29 +154,18 @@ class ReadingsFile:
 
     def by_subjects(self, most_rows: int | None = None) -> Iterator[list[MarkerRows]]:
         """Parts of about `most_rows` readings, each with every marker that its subjects have."""
-        space, query = self.table.space, self._query()
-        n_parts = -(-self.n_readings // (most_rows or self.n_readings))
-        if n_parts == 1:
-            yield self._split(space.arrays(f"{query} ORDER BY index"))
-            return
-        # One sort lets each part be read without a pass over the others.
-        # It also spares NumPy the sort by subject and time. Between files, the first row of a
-        # reading must stay its original, whatever its time of day.
-        timed = self.time and len(self.table.files) == 1
-        order = "subjects, times, index" if timed else "subjects, index"
-        staged = space.fresh_name("staged")
-        space.allow_columns(len(self.table.columns) + len(space.rows(f"DESCRIBE {query}")))
-        space.run(
-            f"CREATE TABLE {staged} AS SELECT *, (hash(subjects) % {n_parts})::INT AS part "
-            f"FROM ({query}) ORDER BY part, {order}"
+        step = None if self.columns.resolution is None else fixed_step(self.columns.resolution)
+        selection = Selection(
+            self.table,
+            self.markers,
+            self.marker_sql,
+            self.rows_sql,
+            self._numbers,
+            self._shared,
+            self._extras,
+            step,
         )
-        for part in range(n_parts):
-            found = space.arrays(f"FROM {staged} WHERE part = {part}")
-            if "person" in found:
-                found["person"] = np.cumsum(segments.starts(found["person"]))
-            if len(found["index"]):
-                yield self._split(found)
-        space.run(f"DROP TABLE {staged}")
+        return selection.parts(math.ceil(self.n_readings / (most_rows or self.n_readings)))
 
     def parts(self, most_rows: int | None = None) -> Iterator[MarkerRows]:
         """`by_subjects`, one marker at a time."""
@@ -211,61 +197,6 @@ class ReadingsFile:
                     else fields.covariate_sql(table, column, categorical=column in used.categorical)
                 )
         return extras
-
-    def _own_fields(self, column: str) -> dict[str, str]:
-        """The fields of one column of values. Those that no row needs are left out."""
-        table, number = self.table, self._numbers[column]
-        own = {"values": number.value, "unreadable": table.unreadable_sql(column, number.value)}
-        if number.censored != "0":
-            own["censored"] = f"({number.censored})::TINYINT"
-        markers = [marker for marker in self.markers if marker.column == column]
-        if not all(same_unit(unit, marker.unit) for marker in markers for unit in marker.units):
-            # Rows without a unit are in their marker's only one.
-            stated = power_sql(number.unit, markers)
-            cases = " ".join(
-                f"WHEN {literal(m.key)} THEN {split_prefix(m.units[0])[1]}"
-                for m in markers
-                if m.units
-            )
-            own["power"] = f"coalesce({stated}, CASE {self.marker_sql} {cases} ELSE 0 END)"
-        if number.numeral != "NULL" and self._fixed_step is None:
-            decimals = decimals_sql(number.numeral, number.value)
-            if table.first(f"{self.rows_sql} AND {decimals} > 0"):
-                own["decimals"] = decimals
-        return own
-
-    @property
-    def _fixed_step(self) -> float | None:
-        return None if self.columns.resolution is None else fixed_step(self.columns.resolution)
-
-    def _query(self) -> str:
-        chosen = dict(self._shared)
-        if self.columns.marker and len(self.markers) > 1:
-            chosen["marker"] = self.marker_sql
-        for number, column in enumerate(self._numbers):
-            chosen |= {f"{number}.{name}": sql for name, sql in self._own_fields(column).items()}
-        if any(name.endswith(".decimals") for name in chosen):
-            chosen["person"] = f"hash({self.subject_sql})"  # quicker to sort by than text
-        selected = ", ".join(f'{sql} AS "{name}"' for name, sql in chosen.items())
-        return f"SELECT {selected} FROM cells WHERE {self.rows_sql}"
-
-    def _split(self, found: Mapping[str, np.ndarray]) -> list[MarkerRows]:
-        rows: dict[str, np.ndarray | slice] = {m.key: slice(None) for m in self.markers}
-        if "marker" in found:
-            keys, codes = labels(found["marker"], "marker")
-            groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-            rows = dict(zip(keys, groups, strict=True))
-        prefixes = {column: str(number) for number, column in enumerate(self._numbers)}
-        names = {name: name.rpartition(".") for name in found}
-        part = []
-        for marker in (marker for marker in self.markers if marker.key in rows):
-            own = {
-                short: found[name][rows[marker.key]]
-                for name, (prefix, _, short) in names.items()
-                if prefix in ("", prefixes[marker.column])
-            }
-            part.append(assemble(marker, own, self._extras, self._fixed_step))
-        return part
 
     def _check_values(self, column: str) -> None:
         table, value, rows = self.table, self._numbers[column].value, self.rows_sql

@@ -33,7 +33,7 @@ _INVISIBLE = r"[\p{Cf}\x00-\x08\x0e-\x1f\x7f\x{34f}\x{fe00}-\x{fe0f}]"
 def trimmed(cells: Iterable[str], *, guarded: bool = False) -> list[str]:
     """A row as `cleaned` will leave it, for finding the header."""
     bare = [cell.strip(EDGES) for cell in cells]
-    return [re.sub(_GUARD, r"\1", cell) for cell in bare] if guarded else bare
+    return [c[1:] if c[:1] == "'" and re.match(_GUARD, c) else c for c in bare] if guarded else bare
 
 
 def cleaned(cell: str, *, guarded: bool = False) -> str:

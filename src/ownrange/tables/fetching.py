@@ -1,0 +1,105 @@
+"""Fetch a table's readings as arrays, in parts that hold whole subjects."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ownrange.arguments import labels
+from ownrange.cohort import segments
+from ownrange.tables.markers import Marker, power_sql
+from ownrange.tables.parsing.numerals import NumberSql
+from ownrange.tables.rows import MarkerRows, assemble
+from ownrange.tables.table import Table
+from ownrange.tables.typed_zeros import decimals_sql
+from ownrange.tables.units import same_unit, split_prefix
+from ownrange.tables.workspace import literal
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What to fetch, as SQL over `cells`."""
+
+    table: Table
+    markers: Sequence[Marker]
+    marker_sql: str
+    rows_sql: str
+    numbers: Mapping[str, NumberSql]  # by the column of values
+    shared: Mapping[str, str]  # the fields that do not depend on the marker
+    extras: Mapping[str, Mapping[str, str]]  # which of those hold the columns that the user chose
+    step: float | None  # the rounding step, if the user gave one for all rows
+
+    def parts(self, n_parts: int) -> Iterator[list[MarkerRows]]:
+        space, query = self.table.space, self._query()
+        if n_parts == 1:
+            yield self._split(space.arrays(f"{query} ORDER BY index"))
+            return
+        # One sort lets each part be read without a pass over the others.
+        # It also spares NumPy the sort by subject and time. Between files, the first row of a
+        # reading must stay its original, whatever its time of day.
+        timed = "times" in self.shared and len(self.table.files) == 1
+        order = "subjects, times, index" if timed else "subjects, index"
+        staged = space.fresh_name("staged")
+        space.allow_columns(len(self.table.columns) + len(space.rows(f"DESCRIBE {query}")))
+        space.run(
+            f"CREATE TABLE {staged} AS SELECT *, (hash(subjects) % {n_parts})::INT AS part "
+            f"FROM ({query}) ORDER BY part, {order}"
+        )
+        for part in range(n_parts):
+            found = space.arrays(f"FROM {staged} WHERE part = {part}")
+            if "person" in found:
+                found["person"] = np.cumsum(segments.starts(found["person"]))
+            if len(found["index"]):
+                yield self._split(found)
+        space.run(f"DROP TABLE {staged}")
+
+    def _own_fields(self, column: str) -> dict[str, str]:
+        """The fields of one column of values. Those that no row needs are left out."""
+        table, number = self.table, self.numbers[column]
+        own = {"values": number.value, "unreadable": table.unreadable_sql(column, number.value)}
+        if number.censored != "0":
+            own["censored"] = f"({number.censored})::TINYINT"
+        markers = [marker for marker in self.markers if marker.column == column]
+        if not all(same_unit(unit, marker.unit) for marker in markers for unit in marker.units):
+            # Rows without a unit are in their marker's only one.
+            stated = power_sql(number.unit, markers)
+            cases = " ".join(
+                f"WHEN {literal(m.key)} THEN {split_prefix(m.units[0])[1]}"
+                for m in markers
+                if m.units
+            )
+            own["power"] = f"coalesce({stated}, CASE {self.marker_sql} {cases} ELSE 0 END)"
+        if number.numeral != "NULL" and self.step is None:
+            decimals = decimals_sql(number.numeral, number.value)
+            if table.first(f"{self.rows_sql} AND {decimals} > 0"):
+                own["decimals"] = decimals
+        return own
+
+    def _query(self) -> str:
+        chosen = dict(self.shared)
+        if len(self.markers) > len(self.numbers):
+            chosen["marker"] = self.marker_sql
+        for number, column in enumerate(self.numbers):
+            chosen |= {f"{number}.{name}": sql for name, sql in self._own_fields(column).items()}
+        if any(name.endswith(".decimals") for name in chosen):
+            chosen["person"] = f"hash({chosen['subjects']})"  # quicker to sort by than text
+        selected = ", ".join(f'{sql} AS "{name}"' for name, sql in chosen.items())
+        return f"SELECT {selected} FROM cells WHERE {self.rows_sql}"
+
+    def _split(self, found: Mapping[str, np.ndarray]) -> list[MarkerRows]:
+        rows: dict[str, np.ndarray | slice] = {m.key: slice(None) for m in self.markers}
+        if "marker" in found:
+            keys, codes = labels(found["marker"], "marker")
+            groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+            rows = dict(zip(keys, groups, strict=True))
+        prefixes = {column: str(number) for number, column in enumerate(self.numbers)}
+        names = {name: name.rpartition(".") for name in found}
+        part = []
+        for marker in (marker for marker in self.markers if marker.key in rows):
+            own = {
+                short: found[name][rows[marker.key]]
+                for name, (prefix, _, short) in names.items()
+                if prefix in ("", prefixes[marker.column])
+            }
+            part.append(assemble(marker, own, self.extras, self.step))
+        return part
