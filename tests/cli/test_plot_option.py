@@ -8,6 +8,7 @@ from cocaine import COCAINE
 from passports import MATHS, SCRIPT, write_series
 
 import ownrange as own
+from ownrange.report import style
 
 pytestmark = pytest.mark.filterwarnings("error:constrained_layout")
 
@@ -99,3 +100,17 @@ def test_the_name_decides_the_format(cli, table, tmp_path):
     for name, cause in (("a.doc", ".png, .svg, .pdf"), ("table.csv", "also read")):
         done = cli(*command, "--plot", tmp_path / name)
         assert (done.status, done.out) == (2, "") and cause in done.err
+
+
+def test_one_subjects_markers_share_their_time_axis(cli, tmp_path, monkeypatch):
+    figures = []
+    monkeypatch.setattr(style, "image", lambda figure, form: figures.append(figure) or b"")
+    rows = [
+        f"a,{day},{name},15.{day}" for name, days in (("X", "159"), ("Y", "78")) for day in days
+    ]
+    (tmp_path / "labs.csv").write_text("\n".join(["subject,day,marker,value", *rows]))
+    own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5).save(tmp_path / "p.toml")
+    priors = [f"--prior={name}={tmp_path / 'p.toml'}" for name in "XY"]
+    assert cli("screen", tmp_path / "labs.csv", *priors, "--plot", tmp_path / "p.png").status == 0
+    first, second = (ax.get_xlim() for ax in figures[0].axes)
+    assert first == second and first[0] < 1 and first[1] > 9

@@ -5,11 +5,13 @@ from html import unescape
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from passports import entries, text
 from scipy.stats import binom
 
 import ownrange as own
 from ownrange import report
+from ownrange.priors.covariates import Levels, Slope
 from ownrange.report import draft, overview, wording
 
 NORMAL = own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5, marker="Hb", unit="g/dL")
@@ -123,6 +125,23 @@ def test_a_censored_flag_is_told_with_its_sign_and_side():
     assert "Hb low, reading 3: &lt;10 g/dL, below the limit" in low
 
 
+def test_covariates_stand_in_the_table_and_on_the_chart():
+    terms = (Levels("lab", {"A": 0.0, "<B>": 2.0}), Slope("age", 0.1, 30, 20, 40))
+    covariates = {"lab": ["A", "A", "<B>", "<B>", "C"], "age": [30, 31, 31, 32.5, 33]}
+    prior = replace(NORMAL, covariates=terms)
+    result = own.screen([15.0, 15.2, 17.1, 17.3, 15.0], prior=prior, covariates=covariates)
+    (sheet,) = entries(report.html_report(result))[0]["sheets"]
+    assert [row[-4:] for row in sheet["rows"][2:]] == [
+        ["", "+2.1", "<B>", "31"],
+        ["", "+2.25", "<B>", "32.5"],
+        ["Not tested: no covariate", "", "C", "33"],
+    ]
+    assert sheet["track"]["changes"] == [[2, "lab <B>"]]
+    dossier = report.html_dossier(result, 0, compare="z-score")
+    assert "lab &lt;B&gt;</text>" in dossier and "given lab, age" in dossier
+    assert "A covariate is missing" in text(dossier)
+
+
 def test_since_keeps_findings_and_chance_to_the_period():
     values = np.array([[15.0, 19.0, 15.1, 15.2], [15.0, 15.1, 14.9, 19.0], [15.0, 19.0, 0, 0]])
     values[2, 2:] = np.nan
@@ -234,3 +253,14 @@ def test_a_panels_dossier_has_its_patterns_and_its_whole_file(panel_result, tmp_
     saved = unescape("".join(re.findall(r"<pre>(.*?)</pre>", dossier, re.DOTALL)))
     (tmp_path / "panel.toml").write_text(saved)
     assert own.load_prior(tmp_path / "panel.toml") == panel_result.panel
+
+
+def test_a_panels_passport_draws_what_drives_it_or_what_is_asked_for(panel_result):
+    driver, asked = Figure().subplots(2)
+    report.plot_passport(panel_result, "A", ax=driver)
+    (stretch,) = (line for line in driver.lines if line.get_label().startswith("Trend"))
+    assert driver.get_ylabel() == "Pattern dose, normal score"
+    assert stretch.get_ydata() == pytest.approx(panel_result.pattern_score["dose"][0, 2::-1])
+    assert report.plot_passport(panel_result, "B", show="Y", ax=asked).get_ylabel() == "Y (g/dL)"
+    with pytest.raises(ValueError, match="show must be one of"):
+        report.plot_passport(panel_result, "B", show="W")

@@ -184,7 +184,7 @@ def test_a_sweep_has_a_line_for_each_method():
 
 
 def test_bad_arguments():
-    result = own.screen([[15.0], [15.1]], prior=NORMAL)
+    result = own.screen([[15.0], [15.1]], range(2), prior=NORMAL)
     for call, cause in (
         (lambda: report.plot_passport(result), "name the one"),
         (lambda: report.plot_passport(result, 2), "no subject 2"),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ownrange import report
 from ownrange.cli._plot import MOST_ROWS, Plot, as_label
@@ -76,10 +77,17 @@ class Passports:
                 "give --plot-subject as the file spells it"
             )
         plan.file.settle_dates(gaps_matter=True)  # the charts print the dates
-        panels = []
-        for _, readings in self._kept:
+        title = None if plan.file.columns.subject else ""
+        drawn: dict[str, list[Axes]] = {}
+
+        def panel(readings: MarkerRows, ax: Axes) -> None:
+            """One subject's charts have one time axis, so that a date has one place."""
             (result,) = screen_job(plan.job([readings])).results.values()
             marker = report.Marker(result, readings.marker, readings.unit)
-            title = None if plan.file.columns.subject else ""
-            panels.append(partial(report.plot_passport, marker, compare=self._compare, title=title))
-        self._plot.passports(panels)
+            report.plot_passport(marker, compare=self._compare, title=title, ax=ax)
+            own = drawn[readings.subjects[0]] = [*drawn.get(readings.subjects[0], ()), ax]
+            ends = [end for each in own for end in each.get_xlim()]
+            for each in own:
+                each.set_xlim(min(ends), max(ends))
+
+        self._plot.passports([partial(panel, readings) for _, readings in self._kept])

@@ -181,6 +181,7 @@ def _track(track: Track, span: Span, view: View) -> dict[str, object]:
         "upper": _numbers(track.limits[1], height),
         "marks": np.sum(bits, axis=0).tolist(),
         "stretches": track.stretches,
+        **({"changes": track.changes} if track.changes else {}),
         "next": [[name, *_numbers(np.array(pair), height)] for name, *pair in track.next_limits],
         "span": _numbers(np.array(span), width),
         "view": [*_numbers(np.array(view[:2]), height), view.log],

@@ -1,6 +1,7 @@
 """The passport chart: Figures 3 to 5 of Sottas et al. (2007)."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from matplotlib.ticker import MaxNLocator
 
 from ownrange import arguments
 from ownrange.models.methods import METHODS
+from ownrange.panels import PanelScreening
+from ownrange.panels.panel import JOINT
 from ownrange.report import style, wording
-from ownrange.report.record import Marker, Record
+from ownrange.report.record import Marker, Record, find
 from ownrange.report.style import Entries
+from ownrange.report.together import Together
 from ownrange.report.track import MARKS, SINCE, TREND, Span, Track, View, spans
 from ownrange.screening.result import Screening
 
@@ -39,9 +43,10 @@ _LEGEND_COLUMNS = 3
 
 
 def plot_passport(
-    result: Screening | Marker,
+    result: Screening | PanelScreening | Marker,
     subject: object = None,
     *,
+    show: str | None = None,
     compare: Sequence[str] | str = (),
     title: str | None = None,
     ax: Axes | None = None,
@@ -51,6 +56,8 @@ def plot_passport(
     Args:
         result: From `screen`. Wrap it in a `Marker` to give another name or unit than the prior's.
         subject: Their label. It can be left out if the result has only one subject.
+        show: For a panel's result, the marker or pattern to draw, or "joint". By default the one
+            behind the subject's `overall_p`.
         compare: Other methods whose limits to draw, such as `["z-score", "universal-cv"]`.
         title: In place of the subject's label.
         ax: The axes to draw on. By default those of a new figure.
@@ -63,17 +70,27 @@ def plot_passport(
         >>> plot_passport(result).get_ylabel()
         'T/E'
     """
-    marker = result if isinstance(result, Marker) else Marker(result)
-    if subject is None and len(marker.subjects) > 1:
-        raise ValueError(f"the result has {len(marker.subjects):,} subjects: name the one to plot")
-    position = 0 if subject is None else marker.find(subject)
+    methods = checked_methods(compare)
+    if isinstance(result, PanelScreening):
+        labels = result.samples.labels
+    elif show is not None:
+        raise ValueError("show= chooses among a panel's markers and patterns: leave it out here")
+    else:
+        result = result if isinstance(result, Marker) else Marker(result)
+        labels = result.result.cohort.labels
+    if subject is None and len(labels) > 1:
+        raise ValueError(f"the result has {len(labels):,} subjects: name the one to plot")
+    position = 0 if subject is None else find(labels, subject)
     if position is None:
         raise ValueError(f"the result has no subject {subject!r}: by_subject() lists them")
     if title is None:
-        anonymous = subject is None and marker.subjects[0] == "0"
-        title = "" if anonymous else f"Subject {marker.subjects[position]}"
-    record = marker.record(position)
-    others, track = compared(record, checked_methods(compare)), Track.of(record)
+        anonymous = subject is None and str(labels[0]) == "0"
+        title = "" if anonymous else f"Subject {labels[position]}"
+    if isinstance(result, PanelScreening):
+        track, others = _of_panel(result, position, show, methods)
+    else:
+        record = result.record(position)
+        track, others = Track.of(record), compared(record, methods)
     ax = style.axes(ax, SIZE)
     entries = _draw(track, others, spans([track])[track.clock], ax)
     limits = {name: f"{name}: {wording.limits(*pair)}" for name, *pair in track.next_limits}
@@ -81,6 +98,22 @@ def plot_passport(
     style.label(ax, title, track.clock.label, value_label)
     style.legend_beside(ax, [(handle, limits.get(name, name)) for handle, name in entries])
     return ax
+
+
+def _of_panel(
+    result: PanelScreening, position: int, show: str | None, methods: Sequence[str]
+) -> tuple[Track, dict[str, np.ndarray]]:
+    subject, names = result.samples.labels[position], [*result.screenings, *result.panel.patterns]
+    if show is None:
+        show = result.by_subject().driver[position] or names[0]
+    if arguments.choice(show, "show", [*names, JOINT]) not in result.screenings:
+        samples = Together(result).of(str(subject))[show]
+        return replace(Track.of_samples(samples), label=f"{samples.label}, normal score"), {}
+    marker = Marker(result[show], show)
+    if (own := marker.find(subject)) is None:
+        raise ValueError(f"subject {subject} has no reading of {show}")
+    record = marker.record(own)
+    return Track.of(record), compared(record, methods)
 
 
 def checked_methods(methods: Sequence[str] | str) -> list[str]:
@@ -153,6 +186,10 @@ def _draw(track: Track, others: Mapping[str, np.ndarray], span: Span, ax: Axes) 
         for number, (name, limits) in enumerate(others.items(), 1):
             line = _steps(ax, edges, limits[:, tested], view, linewidth=1.3, **style.series(number))
             entries.append((line, name))
+    for i, text in track.changes:
+        look: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "top", "color": style.GREY}
+        look |= {"fontsize": "x-small", "parse_math": False, "textcoords": "offset points"}
+        ax.annotate(text, (track.x[i], view.high), (-4, -2), **look)
     _scales(ax, track, span, view)
     return entries
 

@@ -28,6 +28,8 @@ WHY_NOT_TESTED = {
     "impossible": "The model cannot produce this value, such as a negative concentration.",
     "no time": "The reading has no time, so it cannot be put in order.",
     "too few readings": "This method needs more earlier readings.",
+    "no covariate": "A covariate is missing, or has a level that the prior was not fitted to.",
+    "other sex": "The prior is for the other sex.",
     "not converged": "The computation did not reach its accuracy, so it gives no verdict.",
 }
 

@@ -77,7 +77,8 @@ class Protocol:
     def limits_name(self) -> str:
         name = "Limits" if self.side == "both" else f"{self.side.capitalize()} limit"
         method = "" if self.method == "bayes" else f" ({self.method})"
-        return f"{name}{method}, α = {self.alpha:g}"
+        terms = wording.shortened(", ".join(term.name for term in self.prior.covariates), 30)
+        return f"{name}{method}, α = {self.alpha:g}" + f", given {terms}" * bool(terms)
 
 
 @dataclass(eq=False)
@@ -110,6 +111,18 @@ class Record:
         """The readings at which a trend ends. A first reading's trend is that reading again."""
         return (self.columns["trend_p"] < self.protocol.alpha) & (self.columns["n_previous"] > 0)
 
+    def covariates(self) -> dict[str, list[str]]:
+        """The prior's covariates as text. One that is the sampling date is shown as a date."""
+        records, clock = self.readings.covariates, self.protocol.clock
+        return {
+            name: clock.texts(self.x)
+            if clock.dated
+            and records[name].dtype.kind == "f"
+            and np.array_equal(records[name], self.x)
+            else texts(records[name])
+            for name in records.dtype.names or ()
+        }
+
     def limits_by(self, method: str) -> np.ndarray:
         """[2, N]: the lower and upper limits that another method sets for the same readings."""
         protocol, readings = self.protocol, self.readings
@@ -126,6 +139,9 @@ class Record:
             exclude=readings.excluded,
             censored=readings.censored,
             resolution=self.columns["resolution"],
+            covariates={
+                term.name: readings.covariates[term.name] for term in self.prior.covariates
+            },
             method=method,
             check_scale=False,
         )
@@ -222,10 +238,7 @@ class Marker:
 
     def find(self, subject: object) -> int | None:
         """A subject's position in `by_subject()`, by their label or its text."""
-        labels = self.result.cohort.labels
-        numeric = labels.dtype.kind in "iuf" and isinstance(subject, int | float | np.number)
-        found = np.flatnonzero(labels == subject if numeric else self.subjects == str(subject))
-        return int(found[0]) if found.size else None
+        return find(self.result.cohort.labels, subject)
 
     def record(self, position: int) -> Record:
         """The readings of the subject at this position of `by_subject()`."""
@@ -260,6 +273,13 @@ class Marker:
         if wording.limits(*clean) != wording.limits(*usual):
             found.append(("Next, without flags", *clean))
         return [entry for entry in found if wording.limits(*entry[1:])]
+
+
+def find(labels: np.ndarray, subject: object) -> int | None:
+    """A subject's position among the labels. A number may be given as text, and the reverse."""
+    numeric = labels.dtype.kind in "iuf" and isinstance(subject, int | float | np.number)
+    found = np.flatnonzero(labels == subject if numeric else labels.astype(str) == str(subject))
+    return int(found[0]) if found.size else None
 
 
 def texts(column: np.ndarray) -> list[str]:

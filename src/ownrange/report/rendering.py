@@ -56,6 +56,7 @@ class Heading:
             "alphas": sorted({protocol.alpha for protocol in protocols}),
             "other_methods": sorted({protocol.method for protocol in protocols} - {"bayes"}),
             "unflagged": any(protocol.baseline != "all" for protocol in protocols),
+            "covariates": any(protocol.prior.covariates for protocol in protocols),
             "facts": provenance.facts(source),
             "source": source,
             "panel": panel.to_toml() if panel else "",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ownrange.priors.covariates import total_shift
 from ownrange.report import wording
 from ownrange.report.record import Record
 from ownrange.report.together import Combined
@@ -87,6 +88,10 @@ def _columns(record: Record, row_name: Callable[[int], str]) -> list[Column]:
     def p_values(name: str, key: str) -> Column:
         return tested(name, [p_value(p, protocol.alpha) for p in found[key].tolist()])
 
+    def text(name: str, cells: list[str]) -> Column:
+        cut = [wording.shortened(cell, _LONGEST_DETAIL) for cell in cells]
+        return Column(wording.shown(name), "text", cut)
+
     steps = [f"{step:g}" if step else "" for step in found["resolution"].tolist()]
     return [
         Column("Row", "number", [row_name(row) for row in found["row"].tolist()]),
@@ -99,13 +104,17 @@ def _columns(record: Record, row_name: Callable[[int], str]) -> list[Column]:
         p_values("Trend p", "trend_p"),
         p_values("Sequence p", "sequence_p"),
         Column("Result", "result", _results(record)),
-        *(
-            Column(
-                wording.shown(name), "text", [wording.shortened(c, _LONGEST_DETAIL) for c in cells]
-            )
-            for name, cells in record.details.items()
-        ),
+        *([tested("Covariates' effect", _effects(record))] if record.prior.covariates else []),
+        *(text(name, cells) for name, cells in (record.covariates() | record.details).items()),
     ]
+
+
+def _effects(record: Record) -> list[str]:
+    """By how much each reading's covariates move the set point, and its limits with it."""
+    shift = total_shift(record.prior.covariates, record.readings.covariates)
+    if record.prior.positive:
+        return [f"× {factor:.3f}" for factor in np.exp(shift).tolist()]
+    return [f"{amount:+.3g}" for amount in shift.tolist()]
 
 
 def p_value(p: float, alpha: float = np.nan) -> str:

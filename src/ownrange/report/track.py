@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from ownrange.cohort.covariates import as_labels
+from ownrange.report import wording
 from ownrange.report.record import Clock, Record
 from ownrange.report.together import Combined
 
 LOG_FROM = 30  # ratio of the largest reading to the smallest, beyond which a linear axis hides most
 _NEXT_SHARE = 0.09  # of the time axis, added at the right for the next limits
+_MOST_CHANGES, _LONGEST_CHANGE = 12, 16  # labels that fit along a chart, and their characters
 
 # A reading's own mark says what was measured, and a larger one around it the verdict.
 MARKS = {
@@ -60,6 +63,7 @@ class Track:
     stretches: list[tuple[int, int]]  # the first and last reading of each trend
     next_limits: list[tuple[str, float, float]]
     positive: bool
+    changes: Sequence[tuple[int, str]] = ()  # the readings at which a covariate takes a new level
 
     @classmethod
     def of(cls, record: Record) -> "Track":
@@ -85,6 +89,7 @@ class Track:
             stretches(record.trending, columns["trend_onset"]),
             record.next_limits,
             record.prior.positive,
+            _changes(record),
         )
 
     @classmethod
@@ -132,6 +137,20 @@ class Track:
         if log:
             return View(float(np.exp(low)), float(np.exp(high)), True)
         return View(max(low, -margin) if self.positive else low, high, False)
+
+
+def _changes(record: Record) -> list[tuple[int, str]]:
+    """Such as (4, "lab B"). A step in the limits then has its cause beside it."""
+    found: dict[int, list[str]] = {}
+    tested = np.flatnonzero(record.tested)
+    for term in record.prior.covariates:
+        if term.levels:
+            levels = as_labels(record.readings.covariates[term.name])[tested]
+            for i in np.flatnonzero(levels[1:] != levels[:-1]) + 1:
+                found.setdefault(int(tested[i]), []).append(f"{term.name} {levels[i]}")
+    if len(found) > _MOST_CHANGES:
+        return []
+    return [(i, wording.shortened(", ".join(found[i]), _LONGEST_CHANGE)) for i in sorted(found)]
 
 
 def stretches(trending: np.ndarray, onset: np.ndarray) -> list[tuple[int, int]]:

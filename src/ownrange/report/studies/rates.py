@@ -30,7 +30,7 @@ def plot_calibration(
 
     `fitted` is a prior just fitted, or its `fit.calibration`. `side` defaults to the prior's.
     """
-    title = "FlagRates"
+    title = "Calibration"
     if not isinstance(fitted, FlagRates):
         prior = one_prior(fitted, stratum)
         if prior.fit is None:

@@ -160,6 +160,10 @@ function chart(sheet, width, height, legend, guides) {
     lines.splice(1, 0, svg("polyline", { class: "trend", points: through(stretch) })); // over the range, under its limits
     legend.set(settings.trend, [{ class: "trend", d: "M-9 3L9-3" }]);
   }
+  for (const [i, text] of track.changes ?? []) {
+    const transform = `translate(${frame.x(track.x[i]) - 8} ${TOP + 2}) rotate(-90)`;
+    marks.unshift(svg("text", { class: "change", "text-anchor": "end", transform }, [text]));
+  }
   lines.push(svg("polyline", { class: "series", points: through(tested) }));
   track.next.forEach(([name, ...limits], i) => {
     const look = `limit next-${i}`;
