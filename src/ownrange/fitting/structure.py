@@ -35,6 +35,7 @@ _LEAST_ABNORMAL = 3.5  # typical changes between readings
 _NARROWEST = 0.02  # component, in population SDs
 _PENALTY_SD = 3.0
 _SPREAD_ALLOWANCE = 6.0  # set by simulation, so that cohorts of 20 hold α for new people
+_FAR_ALLOWANCE = 5.0  # only one far outlier in 25 stands out, and a count errs by its square root
 _FEWEST_MEMBERS = 6  # of a component, in widening it: Student's t explodes below that
 
 
@@ -160,7 +161,8 @@ class Structure:
         Taken as known, an estimate from 20 people flags new ones at several times α. A component
         gets the width at which a normal matches Student's predictive t in the far tail. The
         variance of log σ gains a multiple of what one subject's estimate of it has, over their
-        number. Both corrections fall as one over the subjects.
+        number. The far outliers set the limits and are few, so their share is raised by about its
+        standard error, and at most doubled.
         """
         p = self.parameters(theta)
         members = np.maximum(self.subjects * np.exp(p.log_weight), _FEWEST_MEMBERS)
@@ -168,6 +170,10 @@ class Structure:
         noise = p.spread_sd**2 + 1 / (2 * max(self.repeats, 0.25))
         spread_sd = np.sqrt(p.spread_sd**2 + _SPREAD_ALLOWANCE * noise / self.subjects)
         sd = p.sd * student * np.sqrt((members + 1) / (members - 1))
+        if p.outliers:
+            far_readings = self.subjects * (1 + self.repeats) * p.outliers.rate * p.outliers.far
+            far = p.outliers.far * (1 + _FAR_ALLOWANCE / np.sqrt(far_readings + _FAR_ALLOWANCE**2))
+            p = p._replace(outliers=p.outliers._replace(far=far))
         return p._replace(sd=sd, spread_sd=np.minimum(spread_sd, _SPREAD_SD[1]))
 
     def prior(self, theta: np.ndarray, **fields: Any) -> Prior:

@@ -28,6 +28,8 @@ ACCELERATOR_FACTOR = 64
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,  # or half of an AVX-512 register goes unused
     "xla_cpu_use_fusion_emitters": False,  # the plain emitters compile in 60% of the time
+    # The library that XLA hands fusions to is fast at matrix products, and slow at all else.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 
 _thread = threading.local()

@@ -27,6 +27,7 @@ from ownrange.kernels.tails import (
 )
 
 _ZOOM_POINTS = 16
+_SPACING = 1.12  # of even nodes, in SDs of a near normal posterior
 _LIKELIHOOD_DEPTH = 14.0  # leaves out a millionth of a likelihood
 
 
@@ -250,7 +251,7 @@ def judge(
 
 
 def judge_long(
-    rows: tuple[Parameters, Moments, Query], sides: Array, rule: tuple[int, int]
+    rows: tuple[Parameters, Moments, Query], shared: tuple[Array, Array], rule: tuple[int, int]
 ) -> Answer:
     """A long baseline's posterior is near normal, so its nodes need no search.
 
@@ -258,6 +259,7 @@ def judge_long(
     the weights show that the posterior is not where that assumes.
     """
     prior, (n, mean, variance), query = jax.tree.map(jnp.transpose, rows)
+    sides, widest = shared
     # In units of the baseline's mean, which float32 resolves well enough.
     cv2, centres = variance / mean**2, prior.mean - jnp.log(mean)
     prior, n, cv2, centres = jax.tree.map(lambda a: a.astype(jnp.float32), (prior, n, cv2, centres))
@@ -268,9 +270,13 @@ def judge_long(
         excess = ratio * jnp.exp(-2 * s * mode)
         curvature = 1 + 2 * (n - 1) * s**2 * excess
         mode += ((n - 1) * s * (excess - 1) - mode) / curvature
-    # The upper side falls more slowly than a normal's, and it makes the tails.
-    reach = 0.56 * (rule[0] - 1)
-    step = jnp.linspace(-0.7 * reach, 1.3 * reach, rule[0], dtype=jnp.float32)[:, None, None]
+    # The upper side falls more slowly than a normal's and makes the tails, so it gets more nodes.
+    # A far tail is as sharp in log CV as eight more readings, which brings them closer together.
+    step = (
+        _SPACING
+        * (rule[0] - 1)
+        * jnp.linspace(-0.35, 0.65, rule[0], dtype=jnp.float32)[:, None, None]
+    )
     z = mode + step * jax.lax.rsqrt(curvature) * (1 - 8 / (n + 16)) ** 0.5
     cv = jnp.exp(prior.log_spread + s * z)
 
@@ -296,11 +302,13 @@ def judge_long(
         Query(query.points / mean, query.level),
         sides,
     )
+    # The likelihood alone placed the nodes in log μ, so the prior must not move them far.
     centred = abs(total(weight * t)) < 0.04 * rule[1]
     centred &= abs(total(weight * t**2) - 1) < 0.015 * rule[1]
     covered = (total(weight[0]) < 3e-5) & (total(weight[-1]) < 1e-8)
     ordinary = abs(distance[:, 0, 0]).min(axis=0) < 5  # or a huge CV could explain the distance
-    density = jnp.where(centred & covered & ordinary, found.density / mean, jnp.nan)
+    narrow = jnp.exp(prior.log_spread + s * mode) < widest * jnp.sqrt(n)
+    density = jnp.where(centred & covered & ordinary & narrow, found.density / mean, jnp.nan)
     return Answer(found.tails.T, (found.limits * mean).T, density)
 
 

@@ -62,7 +62,9 @@ def normal_tail(z: Array) -> tuple[Array, Array]:
 
 
 def total(terms: Array) -> Array:
-    """[L] sums over every other axis. On a CPU a product with ones is the fastest way."""
+    """[L] sums over every other axis. For many lanes, a CPU is fastest by a product with ones."""
+    if terms.shape[-1] == 1:
+        return terms.sum()[None]
     flat = terms.reshape(-1, terms.shape[-1])
     return jnp.ones(len(flat), flat.dtype) @ flat
 

@@ -17,8 +17,9 @@ DEPTH, FAR_DEPTH, FAR_TAIL = 20.0, 52.0, 3e-7
 # Nodes in log CV and in log μ. A short baseline leaves open that the CV is near 1 and μ far above
 # the readings, and that faint ridge sets its limits. It takes many nodes in μ.
 SHORT_RULE, CENSORED_RULE = (32, 48), (20, 64)
-# From this many readings on, the ridge is negligible and the posterior near normal.
-NORMAL_RULES = {12: (22, 8), 33: (16, 4)}
+# From 12 readings on, the ridge is negligible and the posterior near normal. Each entry is the
+# fewest readings, a rule, and the largest CV/√n at which that rule was found to keep its accuracy.
+NORMAL_RULES = ((33, (15, 5), 0.035), (12, (22, 14), 0.1))
 
 
 def judge(
@@ -27,13 +28,13 @@ def judge(
     """Every argument has one row per question."""
     answer = unanswered(len(baseline.n))
     censored = np.zeros(len(baseline.n), bool) if bounds is None else bounds.count[:, 0] > 0
-    band = np.digitize(baseline.n, list(NORMAL_RULES)) * ~censored
-    for i, rule in enumerate(NORMAL_RULES.values(), 1):
-        if (chosen := np.flatnonzero(band == i)).size:
+    for fewest, rule, widest in NORMAL_RULES:
+        chosen = np.flatnonzero((baseline.n >= fewest) & ~censored & np.isnan(answer.density))
+        if chosen.size:
             rows: Any = take((prior, baseline, query), chosen)
-            shared = np.array([sides.start, sides.stop])
+            shared = np.array([sides.start, sides.stop]), widest
             put(
-                answer, chosen, blocks.run(normal_cv.judge_long, rows, shared, block=256, rule=rule)
+                answer, chosen, blocks.run(normal_cv.judge_long, rows, shared, block=128, rule=rule)
             )
     first = (baseline.n == 0) & ~censored
     left = ~first & ~censored & (np.isnan(answer.density) | _far(answer, query).any(axis=0))
