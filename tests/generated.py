@@ -1,7 +1,9 @@
 """Seeded priors and histories for accuracy checks: tight, outlying and far from the prior."""
 
+from dataclasses import replace
+
 import numpy as np
-from slow_integrator import SlowPredictive
+from slow_integrator import SlowDrift, SlowPredictive
 
 from ownrange import Prior, predictive
 
@@ -43,9 +45,17 @@ def slow_predictive(history, prior, **options):
     return SlowPredictive(history, prior.family, components, spread, **options)
 
 
-def errors(history, prior):
+def errors(history, prior, times=None):
     """The worst error of a limit, as a share of its tolerance, and the worst of a p-value."""
-    fast, slow = predictive(history, prior), slow_predictive(history, prior)
+    if times is None:
+        fast, slow = predictive(history, prior), slow_predictive(history, prior)
+    else:
+        fast = (
+            predictive(history, prior, times=times[:-1], at=times[-1])
+            if len(history)
+            else predictive([], prior)
+        )
+        slow = SlowDrift(history, times[:-1], times[-1], prior)
     median, limit_error, tail_error = abs(slow.limit(0.5)), 0, 0
     for sign, quantile, tail in ((1, fast.isf, fast.sf), (-1, fast.ppf, fast.cdf)):
         exact = np.array([slow.limit(level, sign) for level in (*LEVELS, 1e-6)])
@@ -59,3 +69,14 @@ def case(seed, family):
     rng = np.random.default_rng(seed)
     prior = random_prior(rng, family)
     return random_history(rng, prior, KINDS[seed % 4], rng.choice(LENGTHS)), prior
+
+
+def drifting_case(seed):
+    """With drift from negligible to fast, and every other time a fading state too."""
+    rng = np.random.default_rng(seed)
+    prior = random_prior(rng, rng.choice(["normal", "lognormal"]).item())
+    fading = (10 ** rng.uniform(-1, 1), 10 ** rng.uniform(0, 2)) if seed % 2 else None
+    prior = replace(prior, drift=(10 ** rng.uniform(-3, 1.5),), fading=fading)
+    n = rng.choice(LENGTHS[:-1])
+    history = random_history(rng, prior, KINDS[seed // 2 % 4], n)
+    return history, prior, np.cumsum(10 ** rng.uniform(0, 2.3, n + 1))

@@ -1,5 +1,7 @@
 """A slow predictive on dense grids, in NumPy, that shares no code or method with the kernels."""
 
+from itertools import product
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import log_ndtr, ndtr
@@ -69,3 +71,52 @@ def _crop(grid, log):
     cell = grid[1] - grid[0]
     low = np.where(kept, grid, np.inf).min(axis=0) - cell
     return low, np.where(kept, grid, -np.inf).max(axis=0) + cell
+
+
+class SlowDrift(SlowPredictive):
+    """A history is multivariate normal, given σ, the component and each reading's kind of noise.
+
+    So this sums over a dense grid in σ and over every assignment of those kinds. It uses no filter.
+    """
+
+    def __init__(self, history, times, at, prior, nodes=90):
+        self.log = prior.family == "lognormal"
+        y, n = np.log(history) if self.log else np.asarray(history, float), len(history)
+        lag = abs(np.subtract.outer(*[np.append(times, at)] * 2))
+        rate, scale, shift, far = prior.outliers or (0, 1, 0, 0)
+        kinds = [
+            (1 - rate, 0, 1),
+            (rate * (1 - far), shift, scale),
+            (rate * far, 2.5 * shift, 2.5 * scale),
+        ]
+        kinds = np.array([kind for kind in kinds if kind[0] > 0])
+        share, lean, width = kinds[np.array(list(product(range(len(kinds)), repeat=n + 1)))].T
+
+        def members(z):
+            parts = []
+            for weight, m, s in prior.components:
+                m, s = np.log([m, s]) if self.log else (m, s)
+                sigma = prior.within * prior.within_gsd**z
+                per_day = prior.drift.per_year / 365.25 if prior.drift else 0
+                joint = s**2 * np.exp(-per_day * sigma**2 * lag / (2 * s**2))
+                if prior.fading:
+                    joint = joint + prior.fading.variance * sigma**2 * np.exp(
+                        -lag / prior.fading.days
+                    )
+                joint = joint + (width.T * sigma)[:, :, None] ** 2 * np.eye(n + 1)
+                past, link, off = joint[:, :n, :n], joint[:, :n, n], y - m - lean[:n].T * sigma
+                solved = np.linalg.solve(past, np.stack([off, link], axis=2))
+                log = np.log(weight * share.prod(axis=0)) - z**2 / 2
+                log -= (np.linalg.slogdet(past)[1] + (off * solved[..., 0]).sum(axis=1)) / 2
+                mean = m + lean[n] * sigma + (link * solved[..., 0]).sum(axis=1)
+                parts.append(
+                    [log, mean, np.sqrt(joint[:, n, n] - (link * solved[..., 1]).sum(axis=1))]
+                )
+            return np.concatenate(parts, axis=1)
+
+        reach = 7 / max(np.log(prior.within_gsd), 0.15)
+        z = np.linspace(-reach, reach + 5, nodes)
+        for _ in range(2):
+            z = np.linspace(*_crop(z, np.array([members(x)[0].max() for x in z])), nodes)
+        log, self.mu, self.sigma = np.concatenate([members(x) for x in z], axis=1)
+        self.weight = np.exp(log - log.max()) / np.exp(log - log.max()).sum()

@@ -98,7 +98,7 @@ def number(
 ) -> float:
     """A finite number within bounds."""
     if isinstance(value, Real) and not isinstance(value, bool):
-        x: Any = value
+        x: Any = value if isinstance(value, int) else float(value)  # a huge int has no float
         if above < x < below and least <= x <= most and abs(x) < 1e308:
             return float(x)
     ends = {"above": above, "at least": least, "below": below, "at most": most}

@@ -190,7 +190,7 @@ def test_the_checks_pass_the_papers_model_and_catch_departures():
     ("values", "options", "message"),
     [
         (own.simulate(TE, 3, 20), {}, "at least 8 subjects"),
-        (own.simulate(TE, 50, 1), {}, "no subject has repeated"),
+        (own.simulate(TE, 50, 1), {"subjects": range(50)}, "no subject has repeated"),
         (np.tile(np.arange(1.0, 21)[:, None], 4), {}, "identical"),
         (own.simulate(TE, 20, 4), {"family": "normal-cv", "outliers": True}, "normal or lognormal"),
         (own.simulate(TE, 20, 4), {"drift": True}, "times"),

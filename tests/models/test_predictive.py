@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from generated import case, errors, slow_predictive
+from generated import case, drifting_case, errors, slow_predictive
 from scipy import integrate, stats
+from slow_integrator import SlowDrift
 
 import ownrange as own
 from ownrange.priors.prior import Drift, Outliers
@@ -61,23 +63,50 @@ def test_density_integrates_to_the_distribution(prior, history):
     )
 
 
-@pytest.mark.parametrize("n", [3, 300])
-def test_drift_against_a_multivariate_normal(n):
-    prior = own.Prior("normal", [(1, 14, 0.7)], 0.5, 1.5, Drift(0.8))
-    time = np.cumsum(np.random.default_rng(1).uniform(5, 200, n + 1))
-    history = own.simulate(prior, 1, times=time[:-1])[0]
-    walk = np.minimum.outer(time - time[0], time - time[0]) * 0.8 / 365.25
-    z, log_weight, tail = np.linspace(-5, 5, 161), [], []
-    x = own.predictive(history, prior, times=time[:-1], at=time[-1]).isf(0.001)
-    for sigma in 0.5 * 1.5**z:
-        joint = 0.7**2 + sigma**2 * (walk + np.eye(n + 1))
-        past, link = joint[:n, :n], joint[:n, n]
-        solved = np.linalg.solve(past, np.c_[history - 14, link])
-        log_weight.append(-(np.linalg.slogdet(past)[1] + (history - 14) @ solved[:, 0]) / 2)
-        mean, variance = 14 + link @ solved[:, 0], joint[n, n] - link @ solved[:, 1]
-        tail.append(stats.norm.sf(x, mean, np.sqrt(variance)))
-    weight = np.exp(np.array(log_weight) - z**2 / 2 - max(log_weight))
-    assert np.average(tail, weights=weight) == pytest.approx(0.001, rel=2e-3)
+@pytest.mark.parametrize("seed", range(8))
+def test_drift_and_fading_against_a_multivariate_normal(seed):
+    limit_error, tail_error = errors(*drifting_case(seed))
+    assert limit_error < 1
+    assert tail_error < 0.01
+
+
+def test_a_negligible_drift_changes_nothing_after_a_wild_reading():
+    steady, history = own.Prior("normal", [(1, 14.5, 0.9)], 0.45, 1.3), [14.1, 14.6, 143, 14.9]
+    drifting = own.predictive(history, replace(steady, drift=Drift(1e-12)), times=range(4))
+    assert drifting.isf(0.001) == pytest.approx(
+        slow_predictive(history, steady).limit(0.001), rel=1e-4
+    )
+
+
+def test_the_outlier_filter_against_every_assignment_of_branches():
+    prior = own.Prior(
+        "lognormal", [(1, 55, 1.28)], 0.08, 1.25, Drift(0.5), Outliers(0.1, 2.2, -0.7, 0.05)
+    )
+    times = np.arange(5) * 200.0
+    for history in own.simulate(prior, 6, times=times[:-1], seed=3):
+        found = own.predictive(history, prior, times=times[:-1], at=times[-1])
+        exact = SlowDrift(history, times[:-1], times[-1], prior, nodes=30)
+        assert found.isf(0.0005) == pytest.approx(exact.limit(0.0005), rel=0.02)
+        assert found.ppf(0.0005) == pytest.approx(exact.limit(0.0005, -1), rel=0.02)
+
+
+def test_after_a_century_the_limits_are_the_populations():
+    prior = own.Prior(
+        "lognormal", [(1, 55, 1.28)], 0.08, 1.25, Drift(0.55), Outliers(0.1, 2.2, -0.7, 0.04)
+    )
+    result = own.screen([55, 53, 57, 151], times=[0, 365, 730, 37_000], prior=prior)
+    assert result.upper[-1] == pytest.approx(result.upper[0], rel=0.05)
+    assert result.flagged[-1]
+
+
+@pytest.mark.parametrize("family", ["lognormal", "normal", "normal-cv"])
+def test_a_far_person_settles_under_published_cvs(family):
+    prior = own.Prior.from_cvs(80, 0.044, 0.16, cv_analytical=0.025, family=family)
+    assert own.screen([300, 305, 295, 90], prior=prior, alpha=0.05).flagged[-1]
+    result = own.screen([601, 604, 597, 603, 598, 602], prior=prior)
+    assert not result.flagged[3:].any()
+    assert (result.lower[3:] > 400).all()
+    assert (result.upper[3:] < 850).all()
 
 
 @pytest.mark.parametrize("position", [0, 1, 5])

@@ -1,7 +1,12 @@
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import ownrange as own
+from ownrange.priors.covariates import Levels, Slope
 from ownrange.priors.prior import Drift, Outliers, StratifiedPrior
 from ownrange.screening.prior_files import load_priors, save_priors
 from ownrange.screening.two_stage import prior_from_pairs
@@ -103,3 +108,46 @@ def test_a_prior_from_cvs_has_those_cvs(family):
     assert values.std(axis=1, ddof=1).mean() / 50 == pytest.approx(0.1, rel=0.02)
     with pytest.raises(ValueError, match="fraction"):
         own.Prior.from_cvs(50, 8, 20, family=family)
+
+
+@pytest.mark.parametrize("name", ["wide", "markers", "pairs"])
+def test_a_file_of_format_1_opens_whole(name, tmp_path):
+    """These files were written by release 0.1.0."""
+    path = Path(__file__).parent / "format1" / f"{name}.toml"
+    priors = load_priors(path)
+    again = tmp_path / "again.toml"
+    save_priors(priors, again) if len(priors) > 1 else next(iter(priors.values())).save(again)
+
+    def filled(table):
+        if not isinstance(table, dict):
+            return table
+        return {
+            key: filled(value) for key, value in table.items() if value != "" and key != "format"
+        }
+
+    old, new = (tomllib.loads(file.read_text()) for file in (path, again))
+    assert (old["format"], new["format"]) == (1, 2)
+    assert filled(new) == filled(old)
+
+
+def test_numpy_floats_and_every_term_survive_the_file(tmp_path):
+    x = np.float32(0.25)
+    terms = {"drift": (x,), "fading": (x, 9), "abnormal": (x / 10, 1, x), "sex": "F"}
+    effects = Slope("age", x, 40, 20, 60), Levels("lab site", {"A": 0.0, "B 2": x})
+    prior = own.Prior("normal", [(1, x, x)], x, covariates=effects, far_people=True, **terms)
+    paired = own.Prior("normal-cv", [(1, 1, 2)], x, pairs=((np.float64(1.5), x),))
+    for one in (prior, paired):
+        one.save(tmp_path / "p.toml")
+        assert own.load_prior(tmp_path / "p.toml") == one
+
+
+def test_a_term_that_is_switched_off_needs_no_times():
+    prior = replace(own.Prior("normal", [(1, 14, 1)], 0.5, drift=(1.0,)), drift=False)
+    assert own.screen([14.0, 14.2], prior=prior).status.tolist() == ["ok", "ok"]
+
+
+def test_a_prior_for_men_does_not_judge_women():
+    result = own.screen([9.9, 9.9, 9.9], list("abc"), prior="te-male", strata=["Female", "M", "F"])
+    assert result.status.tolist() == ["other sex", "ok", "other sex"]
+    assert result.flagged.tolist() == [False, True, False]
+    assert own.screen([1.0, 1.1], prior="te-male", strata="F").by_subject().tests.tolist() == [0]

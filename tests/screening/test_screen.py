@@ -1,6 +1,7 @@
 import datetime
 import pickle
 
+import jax
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -237,3 +238,26 @@ def test_normal_scores_show_a_change_in_one_laboratory():
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         own.screen([1.0, 1.1, 1.2], **({"prior": TE} | options))
+
+
+@pytest.mark.parametrize("prior", [TE, WIDE], ids=["cv", "wide"])
+def test_no_result_depends_on_other_subjects_or_on_later_readings(prior):
+    times = np.arange(70) * 30.0
+    values = own.simulate(prior, 300, times=times, seed=4)
+    values[::7, 5] *= 6
+    censored = np.zeros(values.shape, int)
+    censored[1::50, 9] = prior is WIDE
+    options = {"prior": prior, "engine": "tables"}
+    whole = own.screen(values, times=times, censored=censored, **options)
+    some = own.screen(values[::14], times=times, **options)
+    early = own.screen(values[::14, :60], times=times[:60], **options)
+    for name in ("upper", "lower", "p_value"):
+        np.testing.assert_array_equal(getattr(some, name), getattr(whole, name)[::14])
+        np.testing.assert_array_equal(getattr(early, name), getattr(some, name)[:, :60])
+
+
+def test_strict_promotion_rules_change_nothing():
+    values, times = own.simulate(WIDE, 3, times=[0, 9, 30]), [0, 9, 30]
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        strict = own.screen(values, times=times, prior=WIDE)
+    np.testing.assert_array_equal(strict.upper, own.screen(values, times=times, prior=WIDE).upper)

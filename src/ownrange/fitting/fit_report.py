@@ -17,7 +17,7 @@ from ownrange.screening.simulation import simulate
 
 ALPHA = 0.001  # the default of `screen`, at which the verdict is given
 HISTORIES = (0, 3, 10)  # earlier readings
-_SIMULATED = 200  # people: their median is then within a few percent of the change
+_SIMULATED = 400  # people: their median is then within a few percent of the change
 _TOLERATED = 1.5  # times α: a rate whose interval lies above this did not hold
 
 
@@ -156,7 +156,10 @@ def detectable(prior: Prior, gap: float) -> Detectable:
     prior, times = replace(prior, covariates=()), gap * np.arange(HISTORIES[-1] + 1)
     values = simulate(prior, _SIMULATED, times=times)
     result = screen(values, times=times, prior=prior, alpha=ALPHA, resolution=0, check_scale=False)
-    limits, values = np.array([result.upper, result.lower])[..., HISTORIES], values[:, HISTORIES]
+    limits = np.array([result.upper, result.lower])[..., HISTORIES]
+    # People differ far more than their readings do, so a first reading gets a larger sample.
+    first = simulate(prior, 25 * _SIMULATED, times=times[:1])
+    values = np.c_[np.full(_SIMULATED, np.median(first)), values[:, HISTORIES[1:]]]
     rise, fall = np.median(limits / values if prior.positive else limits - values, axis=1)
     return Detectable(rise, np.where((fall == 0) & prior.positive, np.nan, fall), prior.positive)
 

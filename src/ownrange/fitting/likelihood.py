@@ -24,7 +24,7 @@ from ownrange.models.family import Family, Marginal
 # The chance of a slip, or of a far person, in a series. It is far lower than in screening, so that
 # real far readings widen the outlier term, which sets the limits.
 _SLIP_CHANCE = 1e-5
-_PLAIN_SLIP = 10.0  # typical changes between readings
+_PLAIN_SLIP = 12.0  # typical changes between readings, as a misplaced point gives for T/E
 _NONSENSE_CHANCE = 1e-9  # that a whole series says nothing: this bounds the pull of any one
 
 
