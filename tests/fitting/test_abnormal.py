@@ -60,6 +60,7 @@ def test_the_reported_rate_counts_every_reading_that_screen_tests():
     (row,) = np.flatnonzero((table.n == "all") & (table.side == "both") & (table.alpha == 0.001))
     assert table.tests[row] == values.size
     assert table.low[row] < own.screen(values, prior=fitted).flagged.mean() < table.high[row]
+    assert fitted.fit.detectable.rise[-1] < 2.5  # nor have the wild readings blinded it
 
 
 def test_the_verdict_says_what_the_prior_can_see():

@@ -20,11 +20,13 @@ def test_a_laboratory_bias_and_altitude_are_recovered_and_alpha_returns(family, 
     values = own.simulate(PLAIN, *shape) * np.where(lab == "B", 1.12, 1) * np.exp(4e-5 * altitude)
     assert own.simulate(SHIFTED, *shape, covariates=given) == pytest.approx(values)
 
+    if family == "normal":
+        values = 160 * np.log(values)
     form = {} if family == "auto" else {"family": family, "components": 1, "abnormal": False}
     own.fit_prior(values, covariates=given, **form).save(tmp_path / "p.toml")
     prior = own.load_prior(tmp_path / "p.toml")
     bias, height = prior.covariates
-    unit, allowed = (1, 3.5) if prior.positive else (160, 6)  # an additive model only comes close
+    unit, allowed = 1 if prior.positive else 160, 3.5
     assert (
         abs(bias.effects["B"] - np.log(1.12) * unit)
         < allowed * bias.standard_errors["B"]
@@ -35,7 +37,8 @@ def test_a_laboratory_bias_and_altitude_are_recovered_and_alpha_returns(family, 
     adjusted = own.screen(values, prior=prior, covariates=given, alpha=0.05).flagged
     for group in (lab == "A", lab == "B", altitude > 0):
         assert adjusted[group].mean() == pytest.approx(0.05, rel=0.35)
-    assert own.screen(values, prior=PLAIN, alpha=0.05).flagged[lab == "B"].mean() > 0.25
+    ignored = own.screen(values, prior=replace(prior, covariates=()), alpha=0.05).flagged
+    assert ignored[lab == "B"].mean() > 0.25
 
 
 def test_an_unknown_covariate_is_never_taken_for_the_reference():

@@ -7,7 +7,7 @@ import numpy as np
 
 from ownrange.fitting.calibration import FlagRates
 from ownrange.fitting.estimation import Optimum
-from ownrange.fitting.likelihood import abnormal_term
+from ownrange.fitting.likelihood import abnormal_term, event_counts
 from ownrange.fitting.structure import Structure
 from ownrange.priors.prior import Prior
 from ownrange.results import Result, text_table
@@ -18,7 +18,7 @@ from ownrange.screening.simulation import simulate
 ALPHA = 0.001  # the default of `screen`, at which the verdict is given
 HISTORIES = (0, 3, 10)  # earlier readings
 _SIMULATED = 400  # people: their median is then within a few percent of the change
-_TOLERATED = 1.5  # times α: a rate whose interval lies above this did not hold
+_TOLERATED = 1.5  # times α: a higher rate did not hold, unless chance explains it
 
 
 class SetAside(NamedTuple):
@@ -29,7 +29,7 @@ class SetAside(NamedTuple):
     falls: float
     rise: float  # typical size: a factor for a positive family, else a difference
     fall: float
-    slips: float  # series with a slip, or far from everyone
+    slips: float  # wild readings, and people far from everyone
     factors: bool
 
     def summary(self) -> list[str]:
@@ -43,7 +43,7 @@ class SetAside(NamedTuple):
             f"Abnormal, and kept out of the limits: about {self.abnormal_share:.1%} of subjects, "
             f"with {' and '.join(found)}."
             if found
-            else "No abnormal part was found in the cohort."
+            else "No abnormal rises or falls were found in the cohort."
         ]
         return lines + [f"Taken for slips or far people: {self.slips:,.0f}."] * (self.slips >= 0.5)
 
@@ -115,7 +115,7 @@ class FitReport(Result):
         events = (
             self.set_aside.rises + self.set_aside.falls + self.set_aside.slips
         ) / self.readings
-        if (low <= _TOLERATED).all():
+        if ((rate <= _TOLERATED) | (low <= 1)).all():
             opening = (
                 "α held" if (high < 2 * _TOLERATED).any() else "Too few readings to vouch for α"
             )
@@ -144,11 +144,11 @@ def set_aside(found: Optimum) -> SetAside:
     term, factors = abnormal_term(*found), data.family.positive
     ordinary = 1 - np.bincount(data.explanations.series, scores.abnormal)
     share = 1 - np.exp(data.by_subject(np.log(np.maximum(ordinary, 1e-12)))).mean()
-    counts = np.array([term.rise_rate, term.fall_rate]) * len(data.readings.row)
-    sizes = np.exp([term.rise, -term.fall]) if factors else np.array([term.rise, -term.fall])
+    rises, falls, wild = event_counts(*found).tolist()
+    rise, fall = np.exp([term.rise, -term.fall]).tolist() if factors else (term.rise, -term.fall)
     return SetAside(
-        float(share), *counts.tolist(), *sizes.tolist(), float(scores.slip.sum()), factors
-    )  # type: ignore[call-arg]
+        float(share), rises, falls, rise, fall, wild + float(scores.slip.sum()), factors
+    )
 
 
 def detectable(prior: Prior, gap: float) -> Detectable:

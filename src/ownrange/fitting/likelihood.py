@@ -24,7 +24,7 @@ from ownrange.models.family import Family, Marginal
 # The chance of a slip, or of a far person, in a series. It is far lower than in screening, so that
 # real far readings widen the outlier term, which sets the limits.
 _SLIP_CHANCE = 1e-5
-_PLAIN_SLIP = 12.0  # typical changes between readings, as a misplaced point gives for T/E
+_WILD = 12.0  # typical changes between readings, as a misplaced point gives for T/E
 _NONSENSE_CHANCE = 1e-9  # that a whole series says nothing: this bounds the pull of any one
 
 
@@ -80,7 +80,9 @@ class TrainingData:
     def slips(self) -> np.ndarray:
         """Which readings are plainly typing slips, for the methods that have no likelihood."""
         cases = self.explanations
-        events = cases.event_of[abs(cases.size) > _PLAIN_SLIP * self.sizes.noise]
+        # Normal readings with a large CV come close to zero now and then, which is far in logs.
+        least = _WILD * np.where((cases.size < 0) & self.family.spread_is_cv, 2, 1)
+        events = cases.event_of[abs(cases.size) > least * self.sizes.noise]
         plain = np.isin(
             cases.readings.subject, events[np.isin(cases.kind[events], (SPIKE, SPIKES))]
         )
@@ -144,7 +146,7 @@ def likelihood(structure: Structure, data: TrainingData, theta: np.ndarray) -> S
     weights = [np.where(cases.kind == ORDINARY, 0.0, -np.inf), np.where(events > 0, slip, -np.inf)]
     block = structure.blocks["abnormal"]
     if structure.form.abnormal:
-        weights[0] = _log_chances(structure.events(theta), cases)
+        weights[0] = _log_chances(structure.events(theta), cases, data.sizes.noise)
 
     joint = np.array(weights) + log_density
     top = data.log_nonsense.copy()
@@ -157,7 +159,7 @@ def likelihood(structure: Structure, data: TrainingData, theta: np.ndarray) -> S
 
         def chances(part: np.ndarray) -> np.ndarray:
             padded = np.pad(part, [(0, 0), (block.start, 0)])
-            return _log_chances(structure.events(padded), cases)
+            return _log_chances(structure.events(padded), cases, data.sizes.noise)
 
         gradient[:, block] = (shares[0] * jacobian(chances, theta[block])).T
     by_series = _summing(cases.series) @ gradient
@@ -206,30 +208,45 @@ def _summing(group: np.ndarray) -> csr_array:
     return csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
 
 
-def _by_side(events: Events, cases: Explanations) -> np.ndarray:
-    """[..., 2, V]: the joint density of each event's size, and its being a rise or a fall."""
+def _by_side(events: Events, cases: Explanations, noise: float) -> np.ndarray:
+    """[..., 3, V]: the joint density of each event's size, and its being a rise, a fall or wild."""
     variance = events.sd[..., None] ** 2 + cases.error
-    exponent = -((cases.size - events.mean[..., None]) ** 2) / (2 * variance)
-    return events.sides[..., None] * np.exp(exponent) / np.sqrt(2 * np.pi * variance) + 1e-200
+    normal = np.exp(-((cases.size - events.mean[..., None]) ** 2) / (2 * variance))
+    normal /= np.sqrt(2 * np.pi * variance)
+    # Cauchy's tails with the middle cut out, which leaves ordinary outliers alone. Half of
+    # Cauchy's mass is left.
+    ratio = abs(cases.size) / (_WILD * noise)
+    wild = ratio**6 / (1 + ratio**6) * 2 / (np.pi * _WILD * noise * (1 + ratio**2))
+    wild = np.broadcast_to(wild, (*normal.shape[:-2], 1, len(wild)))
+    return events.sides[..., None] * np.concatenate([normal, wild], axis=-2) + 1e-200
 
 
-def _log_chances(events: Events, cases: Explanations) -> np.ndarray:
+def _log_chances(events: Events, cases: Explanations, noise: float) -> np.ndarray:
     """[..., E]: each explanation's prior probability, with the density of its events' sizes."""
     ordinary = 1 - events.kinds.sum(axis=-1, keepdims=True)
     # A far person is never abnormal: a true group, such as low excretors of T, would pass for that.
     kinds = np.concatenate([ordinary, events.kinds, np.full_like(ordinary, 1e-200)], axis=-1)
     log_chance = np.log(kinds)[..., cases.kind]
-    np.add.at(log_chance.T, cases.event_of, np.log(_by_side(events, cases).sum(axis=-2)).T)
+    np.add.at(log_chance.T, cases.event_of, np.log(_by_side(events, cases, noise).sum(axis=-2)).T)
     return log_chance
+
+
+def event_counts(
+    structure: Structure, data: TrainingData, theta: np.ndarray, scores: Scores
+) -> np.ndarray:
+    """[3]: the expected numbers of rises, falls and wild events in the cohort."""
+    if not structure.form.abnormal:
+        return np.zeros(3)
+    density = _by_side(structure.events(theta), data.explanations, data.sizes.noise)
+    return density / density.sum(axis=0) @ scores.abnormal[data.explanations.event_of]
 
 
 def abnormal_term(
     structure: Structure, data: TrainingData, theta: np.ndarray, scores: Scores
 ) -> Abnormal:
-    """What screening needs of the abnormal part: each side's events per reading, and their size."""
+    """What screening needs of the abnormal part. Its rule for slips covers the wild events."""
     if not structure.form.abnormal:
         return Abnormal()
-    events, cases = structure.events(theta), data.explanations
-    density = _by_side(events, cases)
-    rates = density / density.sum(axis=0) @ scores.abnormal[cases.event_of] / len(data.readings.row)
+    events = structure.events(theta)
+    rates = event_counts(structure, data, theta, scores)[:2] / len(data.readings.row)
     return Abnormal(*np.column_stack([rates, abs(events.mean), events.sd]).ravel().tolist())

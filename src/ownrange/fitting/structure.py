@@ -24,7 +24,7 @@ TERMS = ("drift", "fading", "outliers", "abnormal")
 _SPREAD_SD = (0.02, float(np.log(LARGEST_WITHIN_GSD)))
 _FADING_DAYS = (0.5, 120.0)  # anything slower is drift
 _OUTLIER_RATE = (1e-4, 0.25)
-_OUTLIER_SCALE = (1.5, 20.0)
+_OUTLIER_SCALE = (1.5, 6.0)  # wider ones would become a model of the slips
 _FAR_SHARE = (0.0, 0.3)
 # Outliers that could lean further, in their own SDs, would become a model of the doping.
 _LEAN = (-0.35, 0.35)
@@ -56,7 +56,7 @@ class Events(NamedTuple):
     """How many series are abnormal, and by how much, on the scale of the set points."""
 
     kinds: np.ndarray  # [3] shares of series with a spike, with several, and with a lasting move
-    sides: np.ndarray  # [2] shares of events that are rises and falls
+    sides: np.ndarray  # [3] shares of events that are rises, falls, and wild: of any huge size
     mean: np.ndarray  # [2]
     sd: np.ndarray  # [2]
 
@@ -78,7 +78,7 @@ class Structure:
         k, form = self.form.components, self.form
         widths = {"odds": k - 1, "mean": k, "log_sd": k, "spread": 2, "effects": self.design.size}
         widths |= {
-            term: w * getattr(form, term) for term, w in zip(TERMS, (1, 2, 4, 8), strict=True)
+            term: w * getattr(form, term) for term, w in zip(TERMS, (1, 2, 4, 9), strict=True)
         }
         ends = np.cumsum(list(widths.values())).tolist()
         return {
@@ -110,18 +110,20 @@ class Structure:
             found = found._replace(fading=Fading(np.exp(variance), days))
         if form.outliers:
             rate, scale, lean, far = self._numbers(theta, "outliers")
-            rate, scale = _within(rate - 2, _OUTLIER_RATE), _within(scale - 2, _OUTLIER_SCALE)
+            rate, scale = _within(rate - 2, _OUTLIER_RATE), _within(scale - 1, _OUTLIER_SCALE)
             shift, far = scale * _within(lean, _LEAN), _within(far - 2, _FAR_SHARE)
             found = found._replace(outliers=Outliers(rate, scale, shift, far))
         return found
 
     def events(self, theta: np.ndarray) -> Events:
         share, side, kinds, mean, width = np.split(
-            theta[..., self.blocks["abnormal"]], [1, 2, 4, 6], -1
+            theta[..., self.blocks["abnormal"]], [1, 3, 5, 7], -1
         )
         mean = _LEAST_ABNORMAL * self.sizes.noise * (1 + np.exp(mean - 0.5))
         kinds = _within(share - 2.5, _ABNORMAL_SHARE) * _shares(kinds)
-        return Events(kinds, _shares(side), mean * [1, -1], mean * _within(width, _ABNORMAL_WIDTH))
+        return Events(
+            kinds, _shares(side - [0, 2]), mean * [1, -1], mean * _within(width, _ABNORMAL_WIDTH)
+        )
 
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
         return self.sizes.spread * theta[..., self.blocks["effects"]]
