@@ -299,11 +299,13 @@ def test_each_printed_page_has_the_name(visit, six_report, six_dossier):
         assert "".join(pages).count("S210007") == 6
 
 
-@pytest.mark.parametrize("columns", [3, 9])
-def test_printed_text_is_whole_or_marked_as_cut(visit, save, columns):
+@pytest.mark.parametrize(
+    ("columns", "code"), [(1, "cell"), (3, "alongcodewithoutabreak"), (9, "cell")]
+)
+def test_printed_text_is_whole_or_marked_as_cut(visit, save, columns, code):
     dates = np.datetime64("2021-03-01T08:30") + np.arange(4).astype("timedelta64[W]")
     result = own.screen([15.05, np.nan, 15.15, 24.25], times=dates, prior=NORMAL)
-    details = {f"Column {k}": [f"cell{k}{i}" for i in range(4)] for k in range(columns)}
+    details = {f"Column {k}": [f"{code}{k}{i}" for i in range(4)] for k in range(columns)}
     typed = {2: "not enough blood to run the assay, " * 3}
     page = visit(save(report.html_dossier(report.Marker(result, typed=typed, details=details), 0)))
     paper = "".join(page.printed())

@@ -93,7 +93,7 @@ class _Data:
     def __init__(self, heading: Heading, q: np.ndarray) -> None:
         self._heading, self._q = heading, q
         # What the sheets of one marker share is sent once.
-        self._kinds: dict[tuple[str, int], int] = {}
+        self._kinds: dict[tuple[str, int, bool], int] = {}
         self._sheets: list[dict[str, object]] = []
         self._shared_bytes = 0
 
@@ -147,7 +147,7 @@ class _Data:
 
     def _sheet(self, sheet: Sheet, span: Span) -> dict[str, object]:
         track, view = sheet.track, sheet.track.view()
-        key = track.label, len(sheet.columns)
+        key = track.label, len(sheet.columns), sheet.wide()
         if key not in self._kinds:
             self._kinds[key] = len(self._sheets)
             self._sheets.append(sheet.layout() | _axes(track, self._heading.since))

@@ -14,7 +14,8 @@ from ownrange.screening.verdicts import SMALLEST_P
 
 # Characters. A value's cell needs room for a remark, and a chosen column's for a comment.
 _LONGEST_VALUE, _LONGEST_DETAIL = 60, 300
-_MOST_COLUMNS = 14  # that fit side by side on A4 paper
+_PAPER_CHARACTERS = 115  # that fit across a table on A4 paper, in a wide typeface
+_GUTTER = 1.5  # characters between columns
 
 
 class Column(NamedTuple):
@@ -33,8 +34,13 @@ class Sheet(NamedTuple):
         return {
             "label": self.track.label,
             "columns": [{"name": column.name, "kind": column.kind} for column in self.columns],
-            "look": "readings wide" if len(self.columns) > _MOST_COLUMNS else "readings",
+            "look": "readings wide" if self.wide() else "readings",
         }
+
+    def wide(self) -> bool:
+        """Whether the columns would not fit side by side, even with a word to a line."""
+        words = (" ".join([column.name, *column.cells]).split() for column in self.columns)
+        return sum(max(map(len, each), default=0) + _GUTTER for each in words) > _PAPER_CHARACTERS
 
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*(column.cells for column in self.columns), strict=True))
