@@ -14,7 +14,7 @@ from typer.main import get_command
 import ownrange as own
 from ownrange.cli import _page
 from ownrange.cli._app import build
-from ownrange.report import draft
+from ownrange.report.pages import draft
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from passports import MATHS, SCRIPT, write_series
 import ownrange as own
 from ownrange import report
 from ownrange.cli._app import run
-from ownrange.report import draft
+from ownrange.report.pages import draft
 
 ENTER, ESCAPE = "\ue007", "\ue00c"  # as WebDriver names the keys
 NORMAL = own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5, marker="Hb", unit="g/dL")

@@ -12,7 +12,8 @@ from scipy.stats import binom
 import ownrange as own
 from ownrange import report
 from ownrange.priors.covariates import Levels, Slope
-from ownrange.report import draft, overview, wording
+from ownrange.report import wording
+from ownrange.report.pages import draft, overview
 
 NORMAL = own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5, marker="Hb", unit="g/dL")
 

@@ -8,12 +8,13 @@ import numpy as np
 from ownrange.cli._plot import as_label
 from ownrange.pipeline.jobs import Progress, Screened, screen_job
 from ownrange.pipeline.screening import PART_ROWS, FileScreening
-from ownrange.report import Marker, Pseudonyms, Source, checksum, dossier, wording
-from ownrange.report.draft import Draft
-from ownrange.report.page import DOSSIER_TITLE, REPORT_TITLE
-from ownrange.report.people import People, Person
+from ownrange.report import Marker, Pseudonyms, Source, checksum, wording
+from ownrange.report.pages import dossier
+from ownrange.report.pages.draft import Draft
+from ownrange.report.pages.page import DOSSIER_TITLE, REPORT_TITLE
+from ownrange.report.pages.people import People, Person
+from ownrange.report.pages.rendering import Heading
 from ownrange.report.record import Record
-from ownrange.report.rendering import Heading
 from ownrange.tables import Table
 from ownrange.tables.names import quoted
 from ownrange.tables.workspace import literal

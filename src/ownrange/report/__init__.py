@@ -1,11 +1,11 @@
 """Plots, and the HTML report. A plot takes a result and an optional `ax`, and returns the axes."""
 
 from ownrange.report.curves import plot_roc
-from ownrange.report.page import html_dossier, html_report
+from ownrange.report.pages.page import html_dossier, html_report
+from ownrange.report.pages.provenance import Source, checksum
+from ownrange.report.pages.pseudonyms import Pseudonyms
 from ownrange.report.passport import plot_passport
 from ownrange.report.priors import plot_prior
-from ownrange.report.provenance import Source, checksum
-from ownrange.report.pseudonyms import Pseudonyms
 from ownrange.report.record import Marker
 from ownrange.report.samples import plot_bootstrap, plot_histogram
 from ownrange.report.studies.rates import plot_calibration, plot_sweep

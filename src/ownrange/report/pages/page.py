@@ -10,13 +10,13 @@ import numpy as np
 from ownrange.cohort.times import as_times, days
 from ownrange.panels import PanelScreening
 from ownrange.panels.result import pool
-from ownrange.report import dossier
-from ownrange.report.draft import Draft
+from ownrange.report.pages import dossier
+from ownrange.report.pages.draft import Draft
+from ownrange.report.pages.people import People, by_text
+from ownrange.report.pages.provenance import Source
+from ownrange.report.pages.rendering import Heading, Rename
 from ownrange.report.passport import checked_methods
-from ownrange.report.people import People, by_text
-from ownrange.report.provenance import Source
 from ownrange.report.record import Clock, Marker
-from ownrange.report.rendering import Heading, Rename
 from ownrange.review import Review
 from ownrange.screening.result import Screening
 

@@ -8,7 +8,7 @@ from scipy.stats import binom
 
 from ownrange.cohort.times import DAYS_PER_YEAR
 from ownrange.report import wording
-from ownrange.report.provenance import Untested
+from ownrange.report.pages.provenance import Untested
 from ownrange.report.record import Marker
 from ownrange.screening.result import Tally
 from ownrange.screening.stability import Stability, periods, score_stability

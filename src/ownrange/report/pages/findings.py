@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ownrange.report import sheets, wording
+from ownrange.report import wording
+from ownrange.report.pages import sheets
 from ownrange.report.record import Record
 from ownrange.report.together import Combined
 from ownrange.review import Findings

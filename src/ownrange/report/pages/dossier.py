@@ -8,12 +8,13 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from ownrange.panels import PanelPrior
-from ownrange.report import passport, sheets, style
-from ownrange.report.people import Person
-from ownrange.report.provenance import Untested
+from ownrange.report import passport, style
+from ownrange.report.pages import sheets
+from ownrange.report.pages.people import Person
+from ownrange.report.pages.provenance import Untested
+from ownrange.report.pages.rendering import Heading, template
+from ownrange.report.pages.sheets import Sheet
 from ownrange.report.record import Record
-from ownrange.report.rendering import Heading, template
-from ownrange.report.sheets import Sheet
 
 
 def html(person: Person, heading: Heading, compare: Sequence[str], panel: PanelPrior | None) -> str:

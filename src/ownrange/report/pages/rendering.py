@@ -10,11 +10,12 @@ import jinja2
 from markupsafe import Markup
 
 from ownrange.panels import PanelPrior
-from ownrange.report import provenance, wording
-from ownrange.report.people import Person
-from ownrange.report.provenance import Source, Untested
+from ownrange.report import wording
+from ownrange.report.pages import provenance
+from ownrange.report.pages.people import Person
+from ownrange.report.pages.provenance import Source, Untested
+from ownrange.report.pages.sheets import Sheet, sheet
 from ownrange.report.record import Protocol, Record
-from ownrange.report.sheets import Sheet, sheet
 
 Rename = Callable[[str], str] | None
 

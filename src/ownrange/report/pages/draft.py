@@ -9,14 +9,14 @@ from markupsafe import Markup
 
 from ownrange import arguments
 from ownrange.panels import PanelPrior, PanelTally
-from ownrange.report import findings, sheets
-from ownrange.report.overview import COUNT_COLUMNS, GROUP_COLUMNS, Chance, Overview
-from ownrange.report.people import People, Person
+from ownrange.report.pages import findings, sheets
+from ownrange.report.pages.overview import COUNT_COLUMNS, GROUP_COLUMNS, Chance, Overview
+from ownrange.report.pages.people import People, Person
+from ownrange.report.pages.rendering import Heading, as_json, asset, template
+from ownrange.report.pages.sheets import Sheet
+from ownrange.report.pages.worklist import Worklist
 from ownrange.report.record import Record
-from ownrange.report.rendering import Heading, as_json, asset, template
-from ownrange.report.sheets import Sheet
 from ownrange.report.track import MARKS, SINCE, TREND, Span, Track, View, spans
-from ownrange.report.worklist import Worklist
 
 LARGEST_PAGE = 9_500_000  # bytes, so that a report can be sent by mail and opens at once
 MOST_LISTED = 20_000

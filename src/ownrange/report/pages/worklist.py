@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ownrange.report.people import People, Person
+from ownrange.report.pages.people import People, Person
 from ownrange.screening.subjects import q_values
 
 DISCOVERY = 0.05  # the q-value under which a subject stands out

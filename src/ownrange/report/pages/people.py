@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ownrange.panels import PanelScreening
-from ownrange.report import findings
-from ownrange.report.findings import Found
+from ownrange.report.pages import findings
+from ownrange.report.pages.findings import Found
 from ownrange.report.record import Marker, Record
 from ownrange.report.together import Combined, Together
 from ownrange.review import Reviewed

@@ -1,0 +1,1 @@
+"""The HTML pages: the review report and the dossier."""
