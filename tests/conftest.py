@@ -1,3 +1,4 @@
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -6,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+from ownrange.cli import _terminal
 from ownrange.cli._app import run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -35,8 +37,9 @@ def shared():
 
 
 @pytest.fixture
-def cli(capfd):
+def cli(capfd, monkeypatch):
     """Run a command in this process: `cli("screen", path)` has `.status`, `.out` and `.err`."""
+    monkeypatch.setattr(_terminal, "SECONDS_BETWEEN_LOG_LINES", math.inf)
 
     def call(*arguments):
         status = run([str(argument) for argument in arguments])

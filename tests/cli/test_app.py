@@ -1,8 +1,11 @@
 """What all commands share: exit statuses, and what reaches the terminal."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from ownrange.cli import _terminal
 from ownrange.pipeline import jobs
 
 
@@ -43,3 +46,13 @@ def test_names_from_a_file_send_no_control_codes_to_the_terminal(cli, tmp_path):
     assert done.status == 0
     assert r"ALT\x1b]0;x\x07" in done.err
     assert not {"\x1b", "\x07"} & set(done.err + done.out)
+
+
+def test_a_log_is_told_how_much_is_left(monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(_terminal, "time", clock)
+    now = 0
+    with _terminal.progress("Screening", 4000) as advance:
+        for now in (1, 30):  # noqa: B007
+            advance(500)
+    assert capsys.readouterr().err == "Screening: 1,000 of 4,000, about 0:01:30 left\n"

@@ -9,6 +9,7 @@ import pytest
 
 import ownrange as own
 from ownrange.pipeline import screening
+from ownrange.screening.prior_files import save_priors
 from ownrange.tables import write_columns
 
 PRIOR = own.Prior.from_cvs(80, 0.05, 0.16, within_gsd=1.1)
@@ -162,6 +163,18 @@ def test_fit_gives_a_panel_with_its_formulas_and_the_pattern_of_exposed_samples(
     assert {r["ratio_flagged"] for r in rows if (r["marker"], r["exposed"]) == ("t", "true")} == {
         "true"
     }
+
+
+def test_more_markers_than_a_panel_takes_still_share_one_worklist(cli, tmp_path, monkeypatch):
+    for module in ("panels.panel", "pipeline.matching"):
+        monkeypatch.setattr(f"ownrange.{module}.MOST_MARKERS", 2)
+    markers = ["m6", "m7", "m8"]
+    save_priors(dict.fromkeys(markers, PRIOR), tmp_path / "priors.toml")
+    values = {name: [80.0, 81.0, 80.0, 160.0 if name == "m7" else 79.0] for name in markers}
+    write_columns({"subject": list("aabb"), "day": [0, 9, 0, 9]} | values, tmp_path / "in.csv")
+    done = cli("screen", tmp_path / "in.csv", "--prior", tmp_path / "priors.toml")
+    assert done.err.endswith("m7: high reading 2\n")
+    assert "joint_p" not in done.out
 
 
 def test_a_blood_passport_reaches_a_dossier_by_commands_alone(cli, shared, tmp_path):

@@ -13,6 +13,7 @@ import pytest
 
 import ownrange as own
 from ownrange.pipeline import screening
+from ownrange.priors.covariates import Slope
 from ownrange.priors.prior import Component, Drift, Prior, StratifiedPrior
 from ownrange.screening.prior_files import save_priors
 from ownrange.screening.result import COLUMNS
@@ -237,6 +238,27 @@ def test_each_stratum_has_its_prior(run):
     upper = numbers(run(text, prior=prior, header=header).rows, "upper")
     assert upper[1] - upper[0] == pytest.approx(2.1, abs=1e-3)
     refused(run(text + "c,X,14\n", prior=prior, header=header), "row 5", "no stratum 'X'")
+
+
+def test_a_prior_for_men_does_not_judge_women(run):
+    text, header = "a,1,Female,1.0\na,2,,9\nb,1,M,1.0\nb,2,M,9\nc,1,,1.0\n", "id,day,Gender,ratio\n"
+    done = run(text, header=header)
+    assert column(done.rows, "status") == ["other sex"] * 2 + ["ok"] * 3
+    assert column(done.rows, "flagged").count("true") == 1
+    assert "2 other sex" in done.err
+    assert "Marker 'ratio', prior 'te-male' for 'T/E'" in done.err
+    assert column(run("a,1,F,1.0\n", header=header).rows, "status") == ["other sex"]
+    coded = "a,1,1,1.0\nb,1,2,1.1\n"
+    refused(run(coded, "--value", "ratio", header=header), "for men", "--where 'Gender=CODE'")
+    assert run(coded, "--where", "gender=1", "--value", "ratio", header=header).status == 0
+    assert set(column(run(text, "--ignore", "gender", header=header).rows, "status")) == {"ok"}
+
+
+def test_a_date_as_a_covariate_counts_in_days(run):
+    prior = normal(14, 0.7, 0.6, covariates=(Slope("date", 0.001, 19723, 19000, 21000),))
+    text = "a,2024-01-01,14\nb,2024-12-31,14\n"
+    upper = numbers(run(text, prior=[prior], header="id,date,value\n").rows, "upper")
+    assert upper[1] - upper[0] == pytest.approx(0.365, abs=1e-3)
 
 
 def test_doubtful_dates_stop_only_a_model_that_uses_the_gaps(run):

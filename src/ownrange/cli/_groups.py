@@ -98,7 +98,7 @@ class Layout:
         from ownrange.pipeline.markers import MarkerFile
 
         for priors in offers:
-            columns = columns if columns.stratum else priors.with_stratum(columns)
+            columns = priors.columns(table, columns)
         return MarkerFile(
             table,
             columns,
@@ -164,6 +164,24 @@ class Form:
     components: Annotated[int | None, option("N", f"Groups of set points. {PICKED}")] = None
     drift: Annotated[bool | None, typer.Option(help=f"Set points move over time. {PICKED}")] = None
     outliers: Annotated[bool | None, typer.Option(help=f"Rare outlying days. {PICKED}")] = None
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """The columns whose effects a fit estimates."""
+
+    covariate: Annotated[
+        list[str] | None, repeatable("COLUMN", "Shifts the set point, as age or laboratory do.")
+    ] = None
+    categorical: Annotated[
+        list[str] | None, repeatable("COLUMN", "A covariate whose numbers are labels.")
+    ] = None
+
+    def columns(self) -> dict[str, list[str]]:
+        """Keywords for `Layout.columns`."""
+        labels = self.categorical or []
+        names = dict.fromkeys([*(self.covariate or ()), *labels])
+        return {"covariates": list(names), "categorical": labels}
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,5 +1,6 @@
 """Messages and progress, on standard error."""
 
+import datetime
 import sys
 import threading
 import time
@@ -21,31 +22,49 @@ def printable(text: str) -> str:
 
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Yield a function that any thread may call with the amount just finished.
-
-    A terminal gets a bar that vanishes at the end. A log gets a line now and then.
-    """
-    if not sys.stderr.isatty():
-        yield _logger(label, total)
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(printable(label)), total=total)
-        yield lambda amount: bar.advance(task, amount)
-
-
-def _logger(label: str, total: int | None) -> Callable[[int], None]:
-    lock, done, last = threading.Lock(), 0, time.monotonic()
+    """Yield a function that any thread may call with the amount just finished."""
+    lock, done, start = threading.Lock(), 0, time.monotonic()
 
     def advance(amount: int) -> None:
-        nonlocal done, last
+        nonlocal done
         with lock:
             done += amount
-            if time.monotonic() - last >= SECONDS_BETWEEN_LOG_LINES:
-                last = time.monotonic()
-                say(f"{label}: {done:,}" + (f" of {total:,}" if total else ""))
+            words = f"{done:,}" + (f" of {total:,}" if total else "")
+            if total and done:
+                left = (time.monotonic() - start) * max(total - done, 0) / done
+                words += f", about {datetime.timedelta(seconds=round(left))} left"
+            show(words)
 
-    return advance
+    with stages(label) as show:
+        yield advance
+
+
+@contextmanager
+def stages(label: str) -> Iterator[Callable[[str], None]]:
+    """Yield a function that takes a few words on how far the work has come.
+
+    A terminal gets one line that vanishes at the end. A log gets a line now and then.
+    """
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = (
+            SpinnerColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+        )
+        console = Console(stderr=True)
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as line:
+            task = line.add_task(printable(label), total=None)
+            yield lambda words: line.update(task, description=printable(f"{label}: {words}"))
+        return
+    last = time.monotonic()
+
+    def log(words: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= SECONDS_BETWEEN_LOG_LINES:
+            last = time.monotonic()
+            say(f"{label}: {words}")
+
+    yield log

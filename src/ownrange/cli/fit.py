@@ -1,5 +1,6 @@
 """`ownrange fit`"""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,24 +8,35 @@ import typer
 
 from ownrange.cli import _options as opt
 from ownrange.cli import _plot
-from ownrange.cli._groups import Form, Layout, Source
-from ownrange.cli._terminal import progress, say
+from ownrange.cli._groups import PICKED, Covariates, Form, Layout, Source
+from ownrange.cli._terminal import say, stages
 from ownrange.errors import located
 
 if TYPE_CHECKING:
+    from ownrange.fitting.fit_report import FitReport
     from ownrange.priors.prior import AnyPrior
 
 
 def command(
     form: Form,
+    covariates: Covariates,
     layout: Layout,
     source: Source,
     output: opt.PriorOutput = None,
     calibration: Annotated[
         Path | None, opt.option("FILE", "Also write the held-out flag rates as a table.")
     ] = None,
+    details: Annotated[
+        bool, typer.Option("--details", help="Also say why this model, its parameters and checks.")
+    ] = False,
     plot: _plot.File = None,
     family: Annotated[str, opt.option("NAME", "auto, normal-cv, normal or lognormal.")] = "auto",
+    fading: Annotated[
+        bool | None, typer.Option(help=f"Close readings share a passing state. {PICKED}")
+    ] = None,
+    abnormal: Annotated[
+        bool | None, typer.Option(help=f"The cohort has abnormal readings to set aside. {PICKED}")
+    ] = None,
     method: Annotated[
         str, opt.option("NAME", "likelihood, the paper's two-stage, or pairs.")
     ] = "likelihood",
@@ -37,14 +49,14 @@ def command(
     ] = None,
     seed: Annotated[int, typer.Option(help="Decides which subjects are held out together.")] = 0,
 ) -> None:
-    """Fit a prior to clean subjects' readings, for each marker in a file.
+    """Fit a prior to a cohort's readings, for each marker in a file.
 
-    Writes one TOML file that `screen --prior` takes. The report goes to standard error.
+    Writes one TOML file that `screen --prior` takes. The verdict goes to standard error.
     """
     from ownrange import tables
     from ownrange.fitting.fit import fit_prior
     from ownrange.panels.panel import MOST_MARKERS
-    from ownrange.pipeline.fitting import fit_panel, without_exposed
+    from ownrange.pipeline.fitting import fit_panel
     from ownrange.pipeline.matching import place
     from ownrange.screening.prior_files import dumps
     from ownrange.tables.rows import left_out
@@ -56,30 +68,34 @@ def command(
         tables.check_table_output(calibration, [*source.files, output])
     figure = _plot.Plot.to(plot, [*source.files, output, calibration])
     with source.open(layout.date_format) as table:
-        read = layout.markers(table, layout.columns(exposed=exposed))
+        read = layout.markers(table, layout.columns(exposed=exposed, **covariates.columns()))
         file = read.file
-        drifts = form.drift is not False and family != "normal-cv" and method == "likelihood"
-        file.settle_dates(gaps_matter=drifts)
-        markers = list(map(without_exposed, read.whole()))
+        timed = form.drift is not False or fading is not False
+        timed = timed and family != "normal-cv" and method == "likelihood"
+        file.settle_dates(gaps_matter=timed or file.columns.time in file.columns.covariates)
+        markers = read.whole()
     others = "; --only fits the markers that you name" if len(markers) > 1 else ""
     priors = {}
-    for readings in markers:
+    for number, readings in enumerate(markers, 1):
         name = readings.marker
-        label = f"Fitting {name!r}, step" if name else "Fitting, step"
-        with located(place(table.source, name), others), progress(label) as advance:
+        label = f"Marker {number} of {len(markers)}, {name!r}" if len(markers) > 1 else "Fitting"
+        with located(place(table.source, name), others), stages(label) as show:
             priors[name] = fit_prior(
                 readings.values,
                 readings.subjects,
                 readings.times,
                 family=family,
+                fading=fading,
+                abnormal=abnormal,
                 method=method,
+                exposed=readings.exposed,
                 by=layout.by or "",
                 time_unit=layout.time_unit,
                 side=side,
                 marker=name,
                 unit=readings.unit,
                 seed=seed,
-                progress=lambda _: advance(1),
+                progress=show,
                 **vars(form),
                 **readings.options(),
             )
@@ -87,9 +103,14 @@ def command(
     notes = [file.describe(), *file.notes, *left_out(markers)]
     if count := sum(int(rows.exposed.sum()) for rows in markers if rows.exposed is not None):
         notes.append(f"Left out {count:,} readings that are marked in {file.columns.exposed!r}.")
+    for column, values in markers[0].covariates.items():
+        kind = (
+            "labels" if values.dtype == object else "numbers (--categorical takes them as labels)"
+        )
+        notes.append(f"Covariate {column!r}: {kind}.")
     summary = "\n\n".join(prior.summary() for prior in priors.values())
     if len(priors) <= MOST_MARKERS and (len(priors) > 1 or read.derived):
-        with progress("Fitting the panel"):
+        with stages("Fitting the panel"):
             panel, remarks = fit_panel(read, markers, priors)
         text, summary, notes = panel.to_toml(), panel.summary(), notes + remarks
     else:
@@ -101,19 +122,28 @@ def command(
     if figure:
         figure.priors(priors, markers, layout.time_unit)
     say(*notes, f"\n{summary}")
+    for labels, report in _reports(priors) if details else ():
+        title = ", ".join(f"{kind} {text!r}" for kind, text in labels.items())
+        say(f"\nDetails{' for ' * bool(title)}{title}", report.details())
 
 
-def _calibration_table(priors: dict[str, "AnyPrior"]) -> dict[str, list[Any]]:
+def _reports(priors: dict[str, "AnyPrior"]) -> Iterator[tuple[dict[str, str], "FitReport"]]:
+    """Each fit's report, with its marker and stratum where they have a name."""
     from ownrange.priors.prior import StratifiedPrior
 
-    table: dict[str, list[Any]] = {}
     for marker, prior in priors.items():
         strata = prior.strata if isinstance(prior, StratifiedPrior) else {"": prior}
         for stratum, one in strata.items():
-            assert one.fit is not None
-            columns = one.fit.calibration.to_dict()
-            rows = len(columns["alpha"])
-            labels = {"marker": marker, "stratum": stratum}
-            for key, column in ({k: [v] * rows for k, v in labels.items() if v} | columns).items():
-                table.setdefault(key, []).extend(column)
+            if one.fit is not None:
+                labels = {"marker": marker, "stratum": stratum}
+                yield {kind: text for kind, text in labels.items() if text}, one.fit
+
+
+def _calibration_table(priors: dict[str, "AnyPrior"]) -> dict[str, list[Any]]:
+    table: dict[str, list[Any]] = {}
+    for labels, report in _reports(priors):
+        columns = report.calibration.to_dict()
+        repeated = {kind: [text] * len(columns["alpha"]) for kind, text in labels.items()}
+        for name, column in (repeated | columns).items():
+            table.setdefault(name, []).extend(column)
     return table

@@ -26,6 +26,7 @@ def command(
     source: Annotated[str, opt.option("TEXT", "Where the figures were published.")] = "",
     family: Annotated[str, opt.option("NAME", "lognormal, normal or normal-cv.")] = "lognormal",
     side: Annotated[str, opt.option("upper|lower|both", "The tail to test.")] = "both",
+    sex: Annotated[str, opt.option("M|F", "If the prior is for only one.")] = "",
     output: opt.PriorOutput = None,
 ) -> None:
     """Write a prior from published CVs, for a start without a cohort.
@@ -41,7 +42,9 @@ def command(
     within, between = _cv(cv_within, "--cv-within"), _cv(cv_between, "--cv-between")
     analytical = _cv(cv_analytical, "--cv-analytical")
     prior = Prior.from_cvs(mean, within, between, cv_analytical=analytical, family=family)
-    prior = replace(prior, marker=marker, unit=unit, side=side, source=source or prior.source)
+    prior = replace(
+        prior, marker=marker, unit=unit, side=side, sex=sex.upper(), source=source or prior.source
+    )
     low, high = predictive([], prior).ppf([(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
     with tables.atomic_output(output) as draft:
         draft.write_text(prior.to_toml(), encoding="utf-8")

@@ -1,11 +1,17 @@
 """`ownrange simulate`"""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ownrange.cli import _options as opt
 from ownrange.cli._terminal import say
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ownrange.priors.covariates import Covariate
 
 
 def command(
@@ -18,6 +24,10 @@ def command(
         str | None, opt.option("NAME", "Which, if the file has several priors.")
     ] = None,
     stratum: Annotated[str | None, opt.option("LABEL", "Which, if the prior has strata.")] = None,
+    covariate: Annotated[
+        list[str] | None,
+        opt.repeatable("NAME=VALUE", "Everyone's. Default: drawn for each subject, as fitted."),
+    ] = None,
     doping: Annotated[
         str | None, opt.option("spike|step|ramp", "Dope some of the subjects.")
     ] = None,
@@ -43,7 +53,7 @@ def command(
     from ownrange import arguments, tables
     from ownrange.priors.prior import StratifiedPrior
     from ownrange.screening.doping import Doping
-    from ownrange.screening.prior_files import load_priors
+    from ownrange.screening.prior_files import load_priors, one_prior
     from ownrange.screening.simulation import MOST_READINGS, simulate
 
     effect = {"size": size, "unit": size_unit, "prevalence": prevalence, "onset": onset}
@@ -61,6 +71,8 @@ def command(
 
     day = np.arange(readings) * arguments.count(gap, "--gap", most=100_000)
     options: dict[str, Any] = {"times": day, "stratum": stratum}
+    terms = one_prior(model, stratum).covariates
+    options["covariates"] = _covariates(terms, covariate or (), subjects, day, seed)
     if doping is None:
         drawn = {"value": simulate(model, subjects, readings, seed, **options)}
         summary = f"Simulated: {subjects:,} clean subjects × {readings:,} readings."
@@ -76,6 +88,35 @@ def command(
     columns = {"subject": np.repeat(labels, readings), "day": np.tile(day, subjects)}
     if isinstance(model, StratifiedPrior):
         columns[model.by or "stratum"] = np.full(rows, stratum, object)
-    columns |= {name: matrix.ravel() for name, matrix in drawn.items()}
+    columns |= {name: matrix.ravel() for name, matrix in (options["covariates"] | drawn).items()}
     tables.write_columns(columns, output, [prior])
     say(summary)
+
+
+def _covariates(
+    terms: Sequence["Covariate"], given: Sequence[str], subjects: int, day: "np.ndarray", seed: int
+) -> dict[str, "np.ndarray"]:
+    """A subject keeps one level, or one value from the fitted range. Only time moves on."""
+    import numpy as np
+
+    from ownrange import arguments
+    from ownrange.priors.covariates import Levels
+    from ownrange.tables.names import USUAL, fold
+
+    fixed = dict(choice.partition("=")[::2] for choice in given)
+    for name in fixed:
+        arguments.choice(name, "each --covariate", [term.name for term in terms])
+    # A stream of its own, so that the covariates tell nothing about the set points.
+    rng, columns = np.random.default_rng([arguments.count(seed, "--seed", 0), 1]), {}
+    for term in terms:
+        if isinstance(term, Levels):
+            levels = [fixed[term.name]] if term.name in fixed else term.levels
+            column = rng.choice(np.array(levels, object), (subjects, 1))
+        elif term.name in fixed:
+            column = arguments.numbers(fixed[term.name], f"--covariate {term.name}")
+        elif fold(term.name) in USUAL["time"]:
+            column = day + round(term.low)
+        else:
+            column = rng.uniform(term.low, term.high, (subjects, 1))
+        columns[term.name] = np.broadcast_to(column, (subjects, len(day)))
+    return columns

@@ -69,7 +69,8 @@ def command(
     from ownrange import tables
     from ownrange.models.methods import METHODS
     from ownrange.pipeline.cluster import connect
-    from ownrange.pipeline.matching import Priors, place, strata_of
+    from ownrange.pipeline.labels import strata_of
+    from ownrange.pipeline.matching import Priors, place
     from ownrange.validation.cross_validation import ALPHAS, cross_validate
 
     # Each --prior is a candidate, but those given as MARKER=PRIOR make up one between them.

@@ -8,19 +8,11 @@ import numpy as np
 from ownrange.errors import is_refusal
 from ownrange.panels import PanelPrior, fit_together
 from ownrange.panels.fitting import LEAST_EXPOSED
+from ownrange.pipeline.labels import options_for
 from ownrange.pipeline.markers import MarkerFile
 from ownrange.priors.prior import AnyPrior
 from ownrange.screening.screen import screen
 from ownrange.tables import MarkerRows
-
-
-def without_exposed(rows: MarkerRows) -> MarkerRows:
-    """Readings that are known to be doped or ill say nothing about clean people."""
-    if rows.exposed is None or not rows.exposed.any():
-        return rows
-    return replace(
-        rows, exclude=rows.exposed if rows.exclude is None else rows.exposed | rows.exclude
-    )
 
 
 def fit_panel(
@@ -38,7 +30,7 @@ def fit_panel(
             prior=priors[rows.marker],
             time_unit=source.file.columns.time_unit,
             check_scale=False,
-            **rows.options(),
+            **options_for(priors[rows.marker], _without_exposed(rows)),
         )
         for rows in markers
     }
@@ -54,3 +46,9 @@ def fit_panel(
         if not is_refusal(error):
             raise
         return PanelPrior(priors, derived=derived), [f"No correlation was fitted: {error}."]
+
+
+def _without_exposed(rows: MarkerRows) -> MarkerRows:
+    """They are scored, but stay out of the baselines."""
+    masks = [mask for mask in (rows.exclude, rows.exposed) if mask is not None]
+    return replace(rows, exclude=np.any(masks, axis=0)) if masks else rows

@@ -11,12 +11,13 @@ from ownrange.errors import located
 from ownrange.panels import PanelPrior, PanelScreening, PanelTally, combine
 from ownrange.panels.panel import JOINT
 from ownrange.panels.result import pool
-from ownrange.pipeline.matching import place, strata_of
+from ownrange.pipeline.labels import of_other_sex, options_for
+from ownrange.pipeline.matching import place
 from ownrange.priors.prior import AnyPrior
 from ownrange.review import Findings, Review, Reviewed
 from ownrange.screening.result import Screening, Tally
 from ownrange.screening.scale import check_scale
-from ownrange.screening.screen import TABLES_FROM, screen
+from ownrange.screening.screen import engine_for, screen
 from ownrange.screening.stability import Stability, periods, score_stability
 from ownrange.screening.subjects import Subjects
 from ownrange.tables.rows import DUPLICATE, REASONS, MarkerRows
@@ -146,18 +147,17 @@ def _screen_marker(job: Job, name: str, progress: Progress) -> Screening:
     """The library's result, with the statuses that only the file can tell."""
     readings, prior, settings = job.readings[name], job.priors[name], job.settings
     data = readings.values, readings.subjects, readings.times
-    options: dict[str, Any] = vars(settings) | readings.options()
-    options["strata"] = strata_of(prior, readings.strata)
+    options: dict[str, Any] = vars(settings) | options_for(prior, readings)
     # A marker's first part is a random sample of its subjects, and enough to judge its scale.
     options["check_scale"] = check = settings.check_scale and name in job.unchecked
     whole = len(readings.index) == job.sizes[name]
     if check and whole and len(set(readings.subjects)) < _FEW_SUBJECTS:
-        check_scale(readings.values, prior, least=3)
+        check_scale(readings.values[~of_other_sex(prior, readings)], prior, least=3)
     if job.review.excludes:
         cohort = lay_out(*data, time_unit=settings.time_unit)
         excluded = job.review.excluded(name, cohort, together(job.panel))
         options["exclude"] = excluded | options.get("exclude", False)
-    engine = "tables" if job.sizes[name] >= TABLES_FROM else "quadrature"
+    engine = engine_for(job.sizes[name])
     result = screen(*data, prior=prior, engine=engine, progress=progress, **options)
     held = readings.reason != 0
     result.status[held] = np.array(REASONS, object)[readings.reason[held]]

@@ -4,18 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from ownrange.arguments import labels
 from ownrange.panels import PanelPrior, load_panel
 from ownrange.panels.panel import MOST_MARKERS
+from ownrange.pipeline.labels import check_sexes, check_strata, of_stratum, sex_of
 from ownrange.pipeline.markers import MarkerFile
 from ownrange.priors.prior import AnyPrior, StratifiedPrior
+from ownrange.screening.prior_files import load_priors
+from ownrange.tables import Table
 from ownrange.tables.markers import Marker
-from ownrange.tables.names import category, fold, listed, quoted
+from ownrange.tables.names import fold, listed, quoted
 from ownrange.tables.readings import ReadingsFile
 from ownrange.tables.roles import Columns
 from ownrange.tables.units import convertible, same_unit
+
+_SEX_COLUMNS = ("sex", "gender")
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,7 @@ class Priors:
             if not equals or Path(choice).exists():
                 marker, source = "", choice
             paths.append(Path(source))
-            panel = load_panel(source)
-            offered = dict(panel.priors)
+            offered = load_priors(source)
             if marker:
                 own = [prior for name, prior in offered.items() if fold(name) == fold(marker)]
                 if not own and len(offered) > 1:
@@ -49,8 +50,9 @@ class Priors:
                         f"{listed(list(offered))}"
                     )
                 offered = {marker: (own or list(offered.values()))[0]}
-            elif panel.correlation or panel.patterns or panel.derived:
-                panels.append(panel)
+            elif len(offered) <= MOST_MARKERS:
+                panel = load_panel(source)
+                panels += [panel] * bool(panel.correlation or panel.patterns or panel.derived)
             for name, prior in offered.items():
                 if fold(name) in map(fold, by_marker):
                     raise ValueError(
@@ -59,8 +61,12 @@ class Priors:
                     )
                 by_marker[name] = prior
         if stratum is not None:
-            by_marker = _of_stratum(by_marker, stratum)
+            by_marker = of_stratum(by_marker, stratum)
         return cls(by_marker, paths, _joined(panels))
+
+    @property
+    def stratified(self) -> list[StratifiedPrior]:
+        return [prior for prior in self.by_marker.values() if isinstance(prior, StratifiedPrior)]
 
     @property
     def formulas(self) -> Mapping[str, str]:
@@ -84,11 +90,29 @@ class Priors:
         known = self.panel if len(priors) == len(names) else PanelPrior(priors)
         return replace(known, priors=priors, patterns=patterns, derived={})
 
-    def with_stratum(self, columns: Columns) -> Columns:
+    def columns(self, table: Table, given: Columns) -> Columns:
+        """With the columns that the priors need: strata, covariates, and the sex."""
+        terms = {term.name: term for prior in self.by_marker.values() for term in prior.covariates}
+        if lacking := [name for name in terms if not table.find(None, "--prior", [name])]:
+            raise ValueError(
+                f"{table.source} has no column {listed(lacking)}, which the prior has as a "
+                "covariate: add it, or fit a prior without it"
+            )
+        labelled = [name for name, term in terms.items() if term.levels]
+        sex = None
+        if any(map(sex_of, self.by_marker.values())):
+            names = [name for name in _SEX_COLUMNS if name not in map(fold, given.ignore)]
+            sex = table.find(None, "--ignore", names)
+        return replace(
+            self._with_stratum(given),
+            covariates=list(dict.fromkeys([*given.covariates, *terms])),
+            categorical=[*given.categorical, *labelled],
+            shown=[sex] if sex else given.shown,
+        )
+
+    def _with_stratum(self, columns: Columns) -> Columns:
         """A stratified prior names the column that it was fitted by."""
-        stratified = [p for p in self.by_marker.values() if isinstance(p, StratifiedPrior)]
-        if columns.stratum and not stratified:
-            raise ValueError("--by needs a prior with strata: fit one with ownrange fit --by")
+        stratified = self.stratified
         if columns.stratum or not stratified:
             return columns
         names = {fold(prior.by): prior.by for prior in stratified}
@@ -115,33 +139,15 @@ class Priors:
             )
         for marker in markers:
             _match_unit(file, marker, matched[marker.name], marker.name in source.derived)
-            _check_strata(file, marker, matched[marker.name])
+            check_strata(file, marker, matched[marker.name])
+        for prior in filter(sex_of, matched.values()):
+            check_sexes(file, prior)
         return matched
 
 
 def place(source: str, marker: str) -> str:
     """Names a file's marker in a message."""
     return f"{source}, marker {quoted(marker)}" if marker else source
-
-
-def strata_of(prior: AnyPrior, typed: np.ndarray | None) -> np.ndarray | None:
-    """The prior's own label for each row: `f` and `Female` find `F`."""
-    if typed is None or not isinstance(prior, StratifiedPrior):
-        return None
-    distinct, codes = labels(typed, "strata")
-    # Unknown labels were refused, unless they come with no reading at all.
-    spare = next(iter(prior.strata))
-    return np.array([_stratum(prior, label) or spare for label in distinct], object)[codes]
-
-
-def _of_stratum(priors: Mapping[str, AnyPrior], label: str) -> dict[str, AnyPrior]:
-    chosen = dict(priors)
-    stratified = {name: p for name, p in priors.items() if isinstance(p, StratifiedPrior)}
-    if not stratified:
-        raise ValueError("--stratum needs a prior with strata")
-    for name, prior in stratified.items():
-        chosen[name] = prior[_stratum(prior, label) or label]
-    return chosen
 
 
 def _joined(panels: Sequence[PanelPrior]) -> PanelPrior | None:
@@ -156,13 +162,6 @@ def _joined(panels: Sequence[PanelPrior]) -> PanelPrior | None:
     return PanelPrior(priors, patterns=patterns, derived=derived)
 
 
-def _stratum(prior: StratifiedPrior, label: str) -> str | None:
-    if label in prior.strata:
-        return label
-    alike = [name for name in prior.strata if category(name) == category(label)]
-    return alike[0] if len(alike) == 1 else None
-
-
 def _match_unit(file: ReadingsFile, marker: Marker, prior: AnyPrior, derived: bool) -> None:
     if not marker.unit or not prior.unit:
         return
@@ -173,15 +172,3 @@ def _match_unit(file: ReadingsFile, marker: Marker, prior: AnyPrior, derived: bo
             "convert the values, or use a prior in their unit"
         )
     file.convert(marker, prior.unit)
-
-
-def _check_strata(file: ReadingsFile, marker: Marker, prior: AnyPrior) -> None:
-    if not isinstance(prior, StratifiedPrior):
-        return
-    for label, row in file.strata(marker):
-        if _stratum(prior, label) is None:
-            raise ValueError(
-                f"{file.table.place(row, file.columns.stratum or '')}: "
-                f"the prior has no stratum {quoted(label)}, only {listed(list(prior.strata))}: "
-                "correct the label, or fit a prior that has it"
-            )

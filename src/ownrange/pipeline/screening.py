@@ -40,10 +40,12 @@ class FileScreening:
         since: str | None = None,
         decisions: Sequence[Path] = (),
     ) -> None:
+        if columns.stratum and not priors.stratified:
+            raise ValueError("--by needs a prior with strata: fit one with ownrange fit --by")
         self.settings = settings
         self.source = MarkerFile(
             table,
-            priors.with_stratum(columns),
+            priors.columns(table, columns),
             known=list(priors.by_marker),
             only=only,
             derive=derive,
@@ -58,7 +60,8 @@ class FileScreening:
                 f"{table.source}: the prior's set point drifts with time, so it needs the times "
                 "of the readings: name their column with --time"
             )
-        self.file.settle_dates(gaps_matter=drifts or bool(since or decisions))
+        dated = self.file.columns.time in self.file.columns.covariates
+        self.file.settle_dates(gaps_matter=drifts or bool(since or decisions or dated))
         omitted = [*priors.by_marker, *together(priors.panel), JOINT] if only else []
         names = self._names(omitted)
         unit = settings.time_unit

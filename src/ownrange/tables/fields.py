@@ -85,8 +85,13 @@ def shared_fields(
     return fields
 
 
-def covariate_sql(table: Table, column: str, *, categorical: bool) -> str:
-    """Numbers if most cells are, and else labels. NULL where missing."""
+def covariate_sql(table: Table, column: str, time: TimeSql | None, *, categorical: bool) -> str:
+    """Numbers if most cells are, and else labels. NULL where missing.
+
+    `time` is given for the column of sampling times. Dates count in days since 1970.
+    """
+    if time is not None and time.kind == "dates" and not categorical:
+        return f"(epoch({time.value}) / 86400)"
     if categorical or not table.numeric_columns([column]):
         table.check_usable(column)
         return category_sql(table, table.present_sql(column))

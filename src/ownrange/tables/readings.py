@@ -194,7 +194,12 @@ class ReadingsFile:
                 self._shared[keys[name]] = (
                     f"{table.cell_sql(column)}::VARCHAR"
                     if role == "shown"
-                    else fields.covariate_sql(table, column, categorical=column in used.categorical)
+                    else fields.covariate_sql(
+                        table,
+                        column,
+                        self.time if column == used.time else None,
+                        categorical=column in used.categorical,
+                    )
                 )
         return extras
 

@@ -1,0 +1,26 @@
+"""The shape of the source tree. pyproject.toml holds the order of its layers."""
+
+import graphlib
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import ownrange
+
+MOST_MODULES = 20
+
+
+def test_no_folder_holds_more_than_twenty_modules():
+    modules = Path(ownrange.__file__).parent.rglob("*.py")
+    counts = Counter(module.parent for module in modules)
+    assert {folder.name: n for folder, n in counts.items() if n > MOST_MODULES} == {}
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports inside functions count too."""
+    grimp = pytest.importorskip("grimp")
+    graph = grimp.build_graph("ownrange", exclude_type_checking_imports=True, cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    order = list(graphlib.TopologicalSorter(imports).static_order())  # or names the circle
+    assert len(order) == len(imports)
