@@ -165,6 +165,18 @@ def test_fit_gives_a_panel_with_its_formulas_and_the_pattern_of_exposed_samples(
     }
 
 
+def test_a_simulated_panel_is_the_librarys(cli, tmp_path):
+    PANEL.save(tmp_path / "panel.toml")
+    options = "--subjects", 30, "--readings", 5, "--doping", "step", "--swaps", 0.1
+    rows = rows_of(cli("simulate", "--prior", tmp_path / "panel.toml", *options).out)
+    expected = own.simulate(
+        PANEL, 30, times=30 * np.arange(5), doping=own.Doping("step"), swaps=0.1
+    )
+    assert list(rows[0]) == ["subject", "day", "T", "E", "exposed", "swapped"]
+    np.testing.assert_array_equal(numbers(rows, "E"), expected.values["E"].ravel())
+    assert [row["swapped"] == "true" for row in rows] == expected.swapped.ravel().tolist()
+
+
 def test_more_markers_than_a_panel_takes_still_share_one_worklist(cli, tmp_path, monkeypatch):
     for module in ("panels.panel", "pipeline.matching"):
         monkeypatch.setattr(f"ownrange.{module}.MOST_MARKERS", 2)

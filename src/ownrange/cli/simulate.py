@@ -20,9 +20,7 @@ def command(
     subjects: Annotated[int, typer.Option("--subjects", "--n-subjects", help="How many.")] = 1000,
     readings: Annotated[int, typer.Option("--readings", "--n-readings", help="Of each.")] = 20,
     gap: Annotated[int, opt.option("DAYS", "Between a subject's readings.")] = 30,
-    marker: Annotated[
-        str | None, opt.option("NAME", "Which, if the file has several priors.")
-    ] = None,
+    marker: Annotated[str | None, opt.option("NAME", "Just this one of a panel's markers.")] = None,
     stratum: Annotated[str | None, opt.option("LABEL", "Which, if the prior has strata.")] = None,
     covariate: Annotated[
         list[str] | None,
@@ -42,15 +40,23 @@ def command(
     onset: Annotated[
         int | None, typer.Option(help="Clean readings before the doping. Default: at random.")
     ] = None,
+    pattern: Annotated[
+        str | None, opt.option("NAME", "The panel's pattern to dope along, if it has several.")
+    ] = None,
+    swaps: Annotated[
+        float | None, typer.Option(help="The share of a panel's samples that are someone else's.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same cohort.")] = 0,
 ) -> None:
     """Draw a simulated cohort from a prior, as a table that the other commands read.
 
-    With --doping, the column `exposed` tells which readings were altered.
+    With --doping, the column `exposed` tells which readings were altered. A panel gives a column
+    for each marker.
     """
     import numpy as np
 
     from ownrange import arguments, tables
+    from ownrange.panels import simulate_panel
     from ownrange.priors.prior import StratifiedPrior
     from ownrange.screening.doping import Doping
     from ownrange.screening.prior_files import load_priors, one_prior
@@ -64,33 +70,43 @@ def command(
     arguments.count(rows, "the number of readings", most=MOST_READINGS)
     tables.check_table_output(output, [prior], rows)
     offered = load_priors(prior)
-    if marker is not None or len(offered) > 1:
-        model = offered[arguments.choice(marker, "--marker", offered)]
-    else:
-        (model,) = offered.values()
+    if marker is not None:
+        offered = {marker: offered[arguments.choice(marker, "--marker", offered)]}
+    if len(offered) == 1 and (pattern or swaps is not None):
+        raise ValueError("--pattern and --swaps need a panel of several markers")
+    stratified = [each for each in offered.values() if isinstance(each, StratifiedPrior)]
+    models = [one_prior(each, stratum if each in stratified else None) for each in offered.values()]
+    terms = {term.name: term for model in models for term in model.covariates}
 
     day = np.arange(readings) * arguments.count(gap, "--gap", most=100_000)
-    options: dict[str, Any] = {"times": day, "stratum": stratum}
-    terms = one_prior(model, stratum).covariates
-    options["covariates"] = _covariates(terms, covariate or (), subjects, day, seed)
-    if doping is None:
-        drawn = {"value": simulate(model, subjects, readings, seed, **options)}
-        summary = f"Simulated: {subjects:,} clean subjects × {readings:,} readings."
-    else:
-        cohort = simulate(
-            model, subjects, readings, seed, doping=Doping(doping, **given), **options
+    covariates = _covariates(list(terms.values()), covariate or (), subjects, day, seed)
+    options: dict[str, Any] = {"times": day, "stratum": stratum, "covariates": covariates}
+    options["doping"] = None if doping is None else Doping(doping, **given)
+    cohort: Any
+    if len(offered) > 1:
+        cohort = simulate_panel(
+            prior, subjects, readings, seed, pattern=pattern, swaps=swaps, **options
         )
-        drawn, summary = {"value": cohort.values, "exposed": cohort.exposed}, cohort.summary()
+    else:
+        cohort = simulate(next(iter(offered.values())), subjects, readings, seed, **options)
+    clean = doping is None and swaps is None
+    values = cohort if clean else cohort.values
+    drawn = dict(values) if len(offered) > 1 else {"value": values}
+    if doping is not None:
+        drawn["exposed"] = cohort.exposed
+    if swaps is not None:
+        drawn["swapped"] = cohort.swapped
 
     # The labels say that the data are simulated wherever the file may travel.
     width = len(str(subjects))
     labels = np.array([f"sim-{i:0{width}}" for i in range(1, subjects + 1)], object)
     columns = {"subject": np.repeat(labels, readings), "day": np.tile(day, subjects)}
-    if isinstance(model, StratifiedPrior):
-        columns[model.by or "stratum"] = np.full(rows, stratum, object)
-    columns |= {name: matrix.ravel() for name, matrix in (options["covariates"] | drawn).items()}
+    if stratified:
+        columns[stratified[0].by or "stratum"] = np.full(rows, stratum, object)
+    columns |= {name: matrix.ravel() for name, matrix in (covariates | drawn).items()}
     tables.write_columns(columns, output, [prior])
-    say(summary)
+    plain = f"Simulated: {subjects:,} clean subjects × {readings:,} readings."
+    say(plain if clean else cohort.summary())
 
 
 def _covariates(
