@@ -198,3 +198,17 @@ def test_a_closed_finding_leaves_the_worklist_and_stays_in_the_dossier(cli, page
     decisions.write_text("subject,date,decision\nnobody,2021-10-27,explained\n")
     done = cli("report", file, "--prior", "te-male", "--decisions", decisions)
     assert (done.status, done.out) == (2, "") and "reviewed.csv" in done.err
+
+
+def test_rows_and_cells_of_several_files_are_told_apart(cli, tmp_path):
+    old, new = tmp_path / "old.csv", tmp_path / "new.csv"
+    old.write_text("id,day,value,code\na,0,1.1,x1\na,30,1.2,x2\n")
+    new.write_text("code;id;day;value\nx3;a;60;spilt\nx4;a;90;1,3\n")
+    made = cli("report", old, new, "--prior", "te-male", "--show", "code").out
+    assert [(row[0], row[2], row[-1]) for row in entries(made)[0]["sheets"][0]["rows"]] == [
+        ("1:2", "1.1", "x1"),
+        ("1:3", "1.2", "x2"),
+        ("2:2", "spilt", "x3"),
+        ("2:3", "1.3", "x4"),
+    ]
+    assert all(hashlib.sha256(file.read_bytes()).hexdigest() in made for file in (old, new))
