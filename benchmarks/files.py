@@ -129,7 +129,7 @@ def stages(folder, rows=2_000_000):
         lap("read the cells")
         plan = FileScreening(table, Priors.load([PRIOR]), Columns(), Settings())
         lap("check numbers, dates and labels")
-        found = Collector(plan, keep_subjects=False, keep_findings=False)
+        found = Collector(plan)
         for job in plan.jobs(PART_ROWS):
             lap("split by subject, into NumPy")
             outcome = run_job(job, Wanted(by_period=True, text=True))

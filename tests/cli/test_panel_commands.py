@@ -116,6 +116,11 @@ def test_a_patterns_finding_can_be_closed_and_its_sample_excluded(run, tmp_path)
     assert run(wide, PANEL, "--decisions", tmp_path / "reviewed.csv", "--only", "T").findings == []
 
 
+def test_the_plot_shows_the_pattern_of_someone_with_no_flag(run, tmp_path):
+    run(cohort(), PANEL, "--plot", tmp_path / "top.svg")
+    assert "Pattern up" in (tmp_path / "top.svg").read_text()
+
+
 def test_one_far_reading_is_one_finding_and_closing_it_clears_the_subject(run, tmp_path):
     wide, panel = cohort(), replace(PANEL, patterns={})
     wide["T"][SAMPLES - 1] *= 1.4

@@ -123,7 +123,7 @@ def test_the_table_of_subjects_is_the_librarys_in_order_of_evidence(run, cohort,
     written, order = rows_of((tmp_path / "subjects.csv").read_text()), expected.ranking()
     assert column(written, "subject") == expected.subject[order].tolist()
     for name in ("flags", "q_value", "next_upper", "next_upper_unflagged"):
-        np.testing.assert_array_equal(numbers(written, name), getattr(expected, name)[order])
+        np.testing.assert_allclose(numbers(written, name), getattr(expected, name)[order], 5e-7)
 
 
 def test_identifiers_come_back_as_typed(run, tmp_path):

@@ -38,9 +38,11 @@ def test_results_equal_the_local_ones_though_a_worker_dies(cli, dask, tmp_path, 
         assert is_refusal(caught.value) == refusal
 
     order = np.random.default_rng(0).permutation(values.size)
-    columns = {"subject": order // 10, "day": order % 10, "value": values.ravel()[order]}
+    columns = {"subject": order // 10, "day": order % 10, "A": values.ravel()[order]}
+    columns["B"] = np.roll(values, 1, axis=0).ravel()[order]
     write_columns(columns, tmp_path / "in.csv")
-    PRIOR.save(tmp_path / "prior.toml")
+    panel = own.PanelPrior({"A": PRIOR, "B": PRIOR}, np.eye(2), patterns={"up": {"A": 1, "B": 1}})
+    panel.save(tmp_path / "prior.toml")
     command = ("screen", tmp_path / "in.csv", "--prior", tmp_path / "prior.toml", "--by-subject")
     here = cli(*command, tmp_path / "here.csv")
 
@@ -54,7 +56,7 @@ def test_results_equal_the_local_ones_though_a_worker_dies(cli, dask, tmp_path, 
         add(*given)
 
     monkeypatch.setattr(collecting.Collector, "add", add_and_kill)
-    monkeypatch.setattr(screening, "CLUSTER_PART_ROWS", 200)
+    monkeypatch.setattr(screening, "CLUSTER_PART_ROWS", 400)
     there = cli(*command, tmp_path / "there.csv", "--scheduler", dask.address)
     assert alive == [True] * 3 + [False] * 12
     assert (there.status, there.out) == (0, here.out)

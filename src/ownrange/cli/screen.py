@@ -57,10 +57,8 @@ def command(
         plan = judging.plan(table, priors, layout, group=stability_by)
         if findings:
             plan.file.settle_dates(gaps_matter=True)  # the findings print the dates
-        found = Collector(plan, keep_subjects=bool(by_subject), keep_findings=bool(findings))
-        wanted = Wanted(
-            subjects=bool(by_subject or charts), next_limits=bool(by_subject), text=is_text(output)
-        )
+        found = Collector(plan, by_subject, findings)
+        wanted = Wanted(subjects=bool(by_subject), text=is_text(output))
         with progress("Screening", plan.source.n_readings) as advance:
             for job, outcome in plan.outcomes(wanted, client, advance):
                 found.add(job, outcome)
@@ -70,10 +68,8 @@ def command(
             charts.save(plan)
         with progress("Writing"):
             found.write_rows(output, inputs)
-            if by_subject:
-                found.write_subjects(by_subject, inputs)
-            if findings:
-                found.write_findings(findings, inputs)
+            found.write_subjects(inputs)
+            found.write_findings(inputs)
 
     totals = found.totals
     say(totals.history_warning(), plan.file.describe(), *plan.file.notes, *found.notes)

@@ -1,6 +1,7 @@
 """Gather the outcomes of a file's parts, and write them beside its rows."""
 
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ownrange.screening.subjects import Subjects
 from ownrange.tables.atomic import PathLike
 from ownrange.tables.names import listed
 from ownrange.tables.workspace import identifier
-from ownrange.tables.writing import Output, output_format, shortened, write_query
+from ownrange.tables.writing import Output, is_text, output_format, shortened, write_query
 
 _SAMPLES, _DERIVED = "samples", "value"
 _UNSCREENED = dict.fromkeys(("flagged", "masked", "other_person"), "false")
@@ -27,12 +28,14 @@ _DAY = r"\d{4}-\d\d-\d\d"
 class Collector:
     """Results go into the file's database, which spills to disk, as each part finishes."""
 
-    def __init__(self, plan: FileScreening, *, keep_subjects: bool, keep_findings: bool) -> None:
+    def __init__(
+        self, plan: FileScreening, by_subject: Path | None = None, findings: Path | None = None
+    ) -> None:
         self.file = file = plan.file
         self.totals = Totals()
         self._plan = plan
         self.notes: list[str] = []
-        self._keep_subjects, self._keep_findings = keep_subjects, keep_findings
+        self._by_subject, self._findings = by_subject, findings
         self._space = file.table.space
         self._created: set[str] = set()
         # A long file's markers share one set of result columns. Any other marker has its own.
@@ -51,11 +54,11 @@ class Collector:
             derived = name in self._plan.source.derived
             value = {_DERIVED: shortened(job.readings[name].values, np.nan)} if derived else {}
             self._append(self._tables[name], value | found.columns)
-            if self._keep_subjects and found.subjects:
+            if found.subjects:
                 self._append("subjects", self._subject_rows(name, found.subjects, outcome.subjects))
         if outcome.samples:
             self._append(_SAMPLES, outcome.samples)
-        if self._keep_findings:
+        if self._findings:
             self._append("findings", self._open_findings(outcome))
 
     def write_rows(self, path: PathLike | None, inputs: Iterable[PathLike | None]) -> None:
@@ -80,22 +83,28 @@ class Collector:
             )
         write_query(self._space, outputs, rows, path, inputs)
 
-    def write_subjects(self, path: PathLike, inputs: Iterable[PathLike | None]) -> None:
+    def write_subjects(self, inputs: Iterable[PathLike | None]) -> None:
         """A row per subject and marker, the strongest evidence first."""
+        if (path := self._by_subject) is None:
+            return
         overall_p, q = self.totals.worklist.evidence()
         overall_p, first = np.unique(overall_p, return_index=True)
         outputs = [
-            Output(name, "q" if name == "q_value" else name) for name in self._names("subjects")
+            Output(name, "q" if name == "q_value" else name)
+            for name in self._names("subjects")
+            if name != "exact_p"
         ]
-        order = "overall_p, flags + masked DESC, trends DESC, subject"
+        order = "exact_p, flags + masked DESC, trends DESC, subject"
         if len(self._tables) > 1:
-            order = "overall_p, subject, marker_p, marker"
-        with self._space.lend({"p": overall_p, "q": q[first]}) as adjusted:
-            rows = f"subjects LEFT JOIN {adjusted} ON p = overall_p ORDER BY {order}"
+            order = "exact_p, subject, marker_p, marker"
+        with self._space.lend({"p": overall_p, "q": self._for_subjects(q[first])}) as adjusted:
+            rows = f"subjects LEFT JOIN {adjusted} ON p = exact_p ORDER BY {order}"
             write_query(self._space, outputs, rows, path, inputs)
 
-    def write_findings(self, path: PathLike, inputs: Iterable[PathLike | None]) -> None:
+    def write_findings(self, inputs: Iterable[PathLike | None]) -> None:
         """Each subject's findings together, the subject with the strongest evidence first."""
+        if (path := self._findings) is None:
+            return
         types = {name: kind for name, kind, *_ in self._space.rows("DESCRIBE findings")}
         plain = "DATE" if types["date"].startswith("TIMESTAMP") else "BIGINT"
         # Times show no midnight, and day numbers no fraction, unless some have one.
@@ -125,13 +134,18 @@ class Collector:
         self, marker: str, own: Subjects, everyone: Subjects
     ) -> dict[str, np.ndarray]:
         """Beside one marker's counts and limits stands the evidence over all of them."""
-        if len(self._tables) == 1 and not self._plan.panel:
-            return own.to_dict()
-        rows = np.searchsorted(everyone.subject, own.subject)
-        columns = {"marker": np.full(len(rows), marker, object), **own.to_dict()}
-        for name in ("overall_p", "driver", "reason", "reason_direction"):
-            columns[name] = getattr(everyone, name)[rows]
-        return columns | {"marker_p": own.overall_p}
+        rows, columns = np.searchsorted(everyone.subject, own.subject), own.to_dict()
+        if len(self._tables) > 1 or self._plan.panel:
+            columns = {"marker": np.full(len(rows), marker, object), **columns}
+            for name in ("overall_p", "driver", "reason", "reason_direction"):
+                columns[name] = getattr(everyone, name)[rows]
+            columns["marker_p"] = own.overall_p
+        written = {name: self._for_subjects(column) for name, column in columns.items()}
+        return written | {"exact_p": columns["overall_p"]}
+
+    def _for_subjects(self, column: np.ndarray) -> np.ndarray:
+        text = column.dtype.kind == "f" and is_text(self._by_subject)
+        return shortened(column, self._plan.settings.alpha) if text else column
 
     def _open_findings(self, outcome: Outcome) -> dict[str, np.ndarray]:
         columns = outcome.findings.take(outcome.findings.open).to_dict()

@@ -66,8 +66,7 @@ class Screened(NamedTuple):
 class Wanted(NamedTuple):
     """What the outputs need of each job."""
 
-    subjects: bool = False  # each marker's table of subjects
-    next_limits: bool = False
+    subjects: bool = False  # each marker's table of subjects, with their next limits
     by_period: bool = False  # the stability of each year, if no column is named for it
     text: bool = False  # the rows will be written as text, so their digits are cut
 
@@ -125,7 +124,7 @@ def run_job(job: Job, wanted: Wanted, progress: Progress = None) -> Outcome:
         markers[name] = MarkerOutcome(
             _columns(readings, result, wanted.text),
             _tally(readings, result, new),
-            result.by_subject(counted, next_limits=wanted.next_limits) if wanted.subjects else None,
+            result.by_subject(counted) if wanted.subjects else None,
             _stability(readings, result, job.settings.time_unit, wanted.by_period),
         )
         tests = new & ~np.isnan(result.p_value)
