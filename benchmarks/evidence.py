@@ -55,13 +55,13 @@ def overall_p(result):
 
 
 def level():
-    print("multiples of α = 0.01 and 0.001, under te-male")
-    for readings, subjects in ((2, 400_000), (5, 300_000), (20, 200_000), (100, 100_000)):
-        values = own.simulate("te-male", subjects, readings, seed=readings)
-        for side in ("upper", "both"):
-            result = own.screen(values, prior="te-male", side=side)
+    print("multiples of α = 0.01 and 0.001")
+    priors = {"te-male, upper": "te-male", "normal, both": own.Prior("normal", [(1, 100, 10)], 4)}
+    for readings, subjects in ((2, 200_000), (5, 200_000), (20, 100_000), (100, 50_000)):
+        for name, prior in priors.items():
+            result = own.screen(own.simulate(prior, subjects, readings, readings), prior=prior)
             trend, overall = rates(result.trend_p[:, 1:]), rates(overall_p(result))
-            print(f"{readings:3} readings, {side:5}: trend_p {trend}, overall_p {overall}")
+            print(f"{readings:3} readings, {name:14}: trend_p {trend}, overall_p {overall}")
 
 
 def changes():
@@ -97,7 +97,7 @@ def held_out(table, marker, fitted_on):
         fit, rows = table[(half != k) & fitted_on], table[half == k]
         prior = own.fit_prior(fit[marker], fit.subject, fit.day)
         for suffix, used in (("", prior), (" uncorrected", replace(prior, persistence=None))):
-            result = own.screen(rows[marker], rows.subject, rows.day, prior=used, side="both")
+            result = own.screen(rows[marker], rows.subject, rows.day, prior=used)
             for name in ("p_value", "trend_p", "sequence_p")[bool(suffix) :]:
                 p.loc[rows.index, name + suffix] = getattr(result, name)
     return p
@@ -111,10 +111,9 @@ def real():
     for sex, rows in pd.read_csv(DATA / "hdl.csv").groupby("sex"):
         show(f"HDL, {sex}", held_out(rows, "hdl", True))
     renal = pd.read_csv(DATA / "renal.csv")
-    for marker in ("haematocrit", "gfr"):
-        p = held_out(renal, marker, renal.failure == 0)
-        show(f"{marker}, working grafts", p[renal.failure == 0])
-        show(f"{marker}, failed grafts", p[renal.failure == 1])
+    p = held_out(renal, "haematocrit", renal.failure == 0)
+    show("Haematocrit, working grafts", p[renal.failure == 0])
+    show("Haematocrit, failed grafts", p[renal.failure == 1])
 
 
 def psa():
@@ -159,9 +158,11 @@ def panels():
             values[rng.random(values.shape) < 0.2] = np.nan
             return {f"m{i}": np.exp(values[..., i]) for i in range(size)}
 
-        panel = own.fit_prior(draw(3000), family="lognormal", components=1, outliers=False)
+        panel = own.fit_prior(
+            draw(1500), family="lognormal", components=1, outliers=False, abnormal=False
+        )
         panel = panel.with_pattern("any", {m: rng.standard_normal() for m in panel.markers})
-        result = own.screen(draw(40_000), prior=panel)
+        result = own.screen(draw(10_000), prior=panel)
         print(
             f"{size:2} markers: joint_p {rates(result.joint_p)}, pattern_p "
             f"{rates(result.pattern_p['any'])}, its trend {rates(result.pattern_trend_p['any'])}, "

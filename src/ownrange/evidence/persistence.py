@@ -7,12 +7,12 @@ apart, and the lighter of the two is taken for the clean one.
 """
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from ownrange.evidence import sequence
 from ownrange.evidence.series import Series
 from ownrange.evidence.trends import find_trends
-from ownrange.priors.persistence import MOST_HEAVINESS, Persistence, Tail
+from ownrange.priors.persistence import LEAST_SCALE, MOST_HEAVINESS, Persistence, Tail
 
 # One-sided levels at which the tail is measured, each only if chance alone would put enough
 # readings beyond it.
@@ -35,32 +35,38 @@ def estimate(middle: Series, cautious: Series) -> Persistence | None:
     # The interquartile mean, which a few per cent of changed readings hardly move.
     low, high = np.quantile(scores, [0.25, 0.75])
     mean = float(np.clip(scores[(scores >= low) & (scores <= high)].mean(), -1, 1))
-    mean *= abs(mean) > 2 * SIGNIFICANT / np.sqrt(len(scores))
+    # Its standard error is up to twice that of the mean of as many independent scores.
+    if abs(mean) < 2 * SIGNIFICANT / np.sqrt(len(scores)):
+        mean = 0.0
     centred = middle._replace(score=middle.score - mean)
-    trend = lighter_tail([find_trends(centred, side).p[tested] for side in ("upper", "lower")])
+    trend = [find_trends(centred, side).p[tested] for side in ("upper", "lower")]
 
     p = sequence.sequence_p(cautious)[tested]
     rising = sequence.recent_sum(cautious, cautious.score * abs(cautious.score))[tested] > 0
     halves = [np.where(rising == rises, p / 2, 1 - p / 2) for rises in (True, False)]
-    found = Persistence(round(mean, 4), *trend, *lighter_tail(halves))
-    return None if found == Persistence() else found
+
+    levels = LEVELS[len(p) * LEVELS >= LEAST_BEYOND]
+    deviates = [_lighter_deviates(sides, levels) for sides in (trend, halves)]
+    # The same spells lie behind both tails, so an excess in either calls for both corrections.
+    if not (deviates + ndtri(levels) > SIGNIFICANT * _errors(levels, len(p))).any():
+        return Persistence(round(mean, 4)) if mean else None
+    return Persistence(round(mean, 4), *_tail(deviates[0], levels), *_tail(deviates[1], levels))
 
 
-def lighter_tail(sides: list[np.ndarray]) -> Tail:
-    """The scaled t that matches the lighter side's quantiles, from one-sided p-values."""
-    size = len(sides[0])
-    levels = LEVELS[size * LEVELS >= LEAST_BEYOND]
-    nominal = -ndtri(levels)
-    found = np.min([-ndtri(np.quantile(p, levels)) for p in sides], axis=0)
-    density = np.exp(-(nominal**2) / 2) / np.sqrt(2 * np.pi)
-    error = np.sqrt(OVERLAP * levels * ndtr(nominal) / size) / density
-    if not (found - nominal > SIGNIFICANT * error).any():
-        return Tail()
-    with np.errstate(divide="ignore"):
-        shapes = np.where(_HEAVINESS[:, None], -stdtrit(1 / _HEAVINESS[:, None], levels), nominal)
-    scales = shapes @ found / (shapes**2).sum(axis=1)
-    best = np.argmin(((scales[:, None] * shapes - found) ** 2).sum(axis=1))
-    return Tail(
-        round(max(float(scales[best]), 0.1), 4),
-        min(round(float(_HEAVINESS[best]), 4), MOST_HEAVINESS),
-    )
+def _lighter_deviates(sides: list[np.ndarray], levels: np.ndarray) -> np.ndarray:
+    """The normal deviates that the one-sided p-values reach as often as each of `levels`."""
+    return np.asarray(np.min([-ndtri(np.quantile(p, levels)) for p in sides], axis=0))
+
+
+def _errors(levels: np.ndarray, size: int) -> np.ndarray:
+    """The standard errors of those deviates under the model."""
+    density = np.exp(-(ndtri(levels) ** 2) / 2) / np.sqrt(2 * np.pi)
+    return np.asarray(np.sqrt(OVERLAP * levels * (1 - levels) / size) / density)
+
+
+def _tail(deviates: np.ndarray, levels: np.ndarray) -> Tail:
+    """The scaled t whose quantiles are nearest to the deviates, by least squares."""
+    shapes = -np.vstack([ndtri(levels), stdtrit(1 / _HEAVINESS[1:, None], levels)])
+    scales = shapes @ deviates / (shapes**2).sum(axis=1)
+    best = np.argmin(((scales[:, None] * shapes - deviates) ** 2).sum(axis=1))
+    return Tail(round(max(float(scales[best]), LEAST_SCALE), 4), round(float(_HEAVINESS[best]), 4))

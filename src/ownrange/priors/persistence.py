@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 # A Student t with fewer than three degrees of freedom has no variance to speak of.
 MOST_HEAVINESS = 1 / 3
+LEAST_SCALE = 0.1
 
 
 class Tail(NamedTuple):
@@ -15,7 +16,7 @@ class Tail(NamedTuple):
     heaviness: float = 0.0
 
     def check(self, name: str) -> "Tail":
-        _check(self.scale, f"{name}scale", 0.1, math.inf)
+        _check(self.scale, f"{name}scale", LEAST_SCALE, math.inf)
         _check(self.heaviness, f"{name}heaviness", 0, MOST_HEAVINESS)
         return self
 
