@@ -18,7 +18,11 @@ from ownrange.priors.prior import Component, Drift, Outliers
 from ownrange.results import text_table
 from ownrange.screening.doping import Doping
 from ownrange.screening.prevalence import estimate_prevalence
+from ownrange.validation.design import Design, Intervals
+from ownrange.validation.methods import Criteria
+from ownrange.validation.performance import Evidence, Truth, assess
 from ownrange.validation.refitting import fit_form
+from ownrange.validation.sweep import Sweep
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 DRIFTING = own.Prior("lognormal", (Component(1, 50, 1.3),), 0.1, 1.4, Drift(0.4), Outliers(0.03, 4))
@@ -63,17 +67,49 @@ def refits():
 
 
 def intervals():
-    """How often the 95% intervals hold the rate of a very large cohort."""
-    options = {"prior": "te-male", "alphas": 0.01, "methods": ["bayes", "population", "z-score"]}
-    options |= {"resolution": 0, "n_resamples": 1000}
-    values = own.simulate("te-male", 40_000, 10)
-    truth = own.cross_validate(values, **options).to_dict()["rate"]
-    for size in (20, 200):
-        held = []
-        for cohort in np.split(values[: 200 * size], 200):
-            table = own.cross_validate(cohort, **options).to_dict()
-            held.append((table["rate_low"] <= truth) & (truth <= table["rate_high"]))
-        print(size, "subjects:", dict(zip(options["methods"], np.mean(held, axis=0), strict=True)))
+    """How often the 95% intervals hold the figure of a very large cohort, in 300 small ones.
+
+    The large one has 30,000 clean T/E series of ten readings, and 10,000 with a step of × 1.8.
+    """
+    clean = own.simulate("te-male", 30_000, 10, seed=1)
+    doped = own.simulate("te-male", 10_000, 10, seed=2, doping=Doping("step", 1.8, 1))
+    values = np.r_[clean, doped.values]
+    exposed = np.r_[np.zeros(clean.shape, bool), doped.exposed]
+    options = {"prior": "te-male", "resolution": 0, "check_scale": False}
+    bayes = own.screen(values, **options)
+    p = {"bayes": bayes.p_value, "trend": bayes.trend_p}
+    p["population"] = own.screen(values, method="population", **options).p_value
+    criteria = Criteria(dict.fromkeys(p), (0.01, 0.001), "upper")
+
+    def tables(subjects, seed):
+        """Under a given prior a subject's p-values are the same in any cohort, so they are reused."""
+        subject, marked = np.repeat(np.arange(len(subjects)), 10), exposed[subjects]
+        control = np.repeat(~marked.any(axis=1), 10)
+        truth = Truth(subject, np.full(len(subject), np.nan), control, marked.ravel())
+        found = Evidence(0 * subject, {m: p[m][subjects].reshape(1, -1) for m in p}, np.empty(0))
+        rows = tuple(assess("te-male", found, found, truth, criteria))
+        sweep = Sweep((), Design(criteria, truth, subjects, {}, None), Intervals(500, 0.95, seed), rows)
+        return {"": sweep.to_dict(), "difference in ": sweep.differences().to_dict()}
+
+    large, rng, rows = tables(np.arange(len(values)), 0), np.random.default_rng(0), []
+    matched = ["matched_screen_sensitivity", "matched_subject_sensitivity"]
+    shown = {"": ["rate", "screen_sensitivity", *matched], "difference in ": matched}
+    for controls, cases in ((40, 20), (200, 50), (1000, 200)):
+        small = [
+            tables(np.r_[rng.choice(30_000, controls), 30_000 + rng.choice(10_000, cases)], seed)
+            for seed in range(300)
+        ]
+        for kind, true in large.items():
+            for name in shown[kind]:
+                low, high = ([t[kind][name + end] for t in small] for end in ("_low", "_high"))
+                held = np.mean((low <= true[name]) & (true[name] <= high), axis=0)
+                row = {"controls": controls, "cases": cases, "figure": kind + name}
+                for method in p:
+                    its = held[true["method"] == method]
+                    row[method] = ", ".join(f"{100 * share:.0f}" for share in its)
+                rows.append(row)
+    print("Coverage in %, at α = 0.01 and 0.001; differences are from bayes")
+    print(text_table({name: [row[name] for row in rows] for name in rows[0]}, len(rows)))
 
 
 def prevalence():

@@ -21,7 +21,8 @@ _HOMES = {
     "screening.prevalence": ["Prevalence", "estimate_prevalence"],
     "screening.result": ["Screening"],
     "screening.subjects": ["Subjects"],
-    "validation.cross_validation": ["cross_validate"],
+    "validation.cross_validation": ["cross_validate", "power_curves"],
+    "validation.power": ["PowerCurves"],
     "validation.sweep": ["Sweep"],
 }
 _PACKAGES = ("accuracy", "panels", "report", "resampling", "screening", "tables")
@@ -38,7 +39,8 @@ if TYPE_CHECKING:
     from ownrange.screening.prevalence import Prevalence, estimate_prevalence
     from ownrange.screening.result import Screening
     from ownrange.screening.subjects import Subjects
-    from ownrange.validation.cross_validation import cross_validate
+    from ownrange.validation.cross_validation import cross_validate, power_curves
+    from ownrange.validation.power import PowerCurves
     from ownrange.validation.sweep import Sweep
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 
@@ -56,6 +58,7 @@ __all__ = [
     "Interval",
     "PanelPrior",
     "PanelScreening",
+    "PowerCurves",
     "Predictive",
     "Prevalence",
     "Prior",
@@ -72,6 +75,7 @@ __all__ = [
     "fit_prior",
     "load_prior",
     "panels",
+    "power_curves",
     "predictive",
     "report",
     "resampling",

@@ -47,3 +47,21 @@ def test_a_random_onset_leaves_the_first_reading_clean():
 def test_bad_doping_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         own.simulate("te-male", 10, 20, doping=Doping(**options))
+
+
+def test_a_change_is_planted_by_days_in_real_series_of_any_order():
+    values, subjects = [10, 11, 12, np.nan, 13, 20, 30, 9], list("aaaaabba")
+    times = [5, 9, 9, 12, 2, 1, 2, 1]
+    ramp = Doping("ramp", 4, prevalence=1, onset=-2).plant(values, subjects, times)
+    np.testing.assert_allclose(ramp.values, [20, 44, 48, np.nan, 13, 40, 120, 9])
+    spike = Doping("spike", 1.5, prevalence=1, onset=3).plant(values, subjects, times, resolution=5)
+    np.testing.assert_allclose(spike.values, [10, 15, 20, np.nan, 13, 20, 30, 9])
+    assert np.flatnonzero(spike.exposed).tolist() == [1, 2]
+
+
+def test_a_planted_change_in_sds_follows_each_subjects_own_spread():
+    values = np.random.default_rng(0).normal(0, [[1], [5], [9], [3]], (4, 6))
+    planted = Doping("step", 2, prevalence=0.5, unit="sd").plant(values)
+    assert planted.exposed[:, -1].sum() == 2 and not planted.exposed[:, 0].any()
+    moves = 2 * values.std(axis=1, ddof=1, keepdims=True) * planted.exposed
+    np.testing.assert_allclose(planted.values, values + moves)

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -112,18 +113,32 @@ class Plot:
                 rows.append(row)
         self.save(rows, (6.0, 4.2))
 
-    def sweeps(self, sweeps: Mapping[str, Any]) -> None:
-        """For each marker: false positives against α and by n, and sensitivity if it is known."""
+    def sweeps(
+        self, sweeps: Mapping[str, Any], differences: Mapping[str, Any], power: Mapping[str, Any]
+    ) -> None:
+        """For each marker: false positives, and whatever else its study has measured."""
         from ownrange import report
-
-        def panel(marker: str, show: str, ax: Any) -> None:
-            report.plot_sweep(sweeps[marker], show=show, marker=marker, ax=ax)
 
         rows = []
         for marker, sweep in sweeps.items():
-            shown = ["rate", "n", *["sensitivity"] * ("sensitivity" in sweep.to_dict())]
-            rows.append([partial(panel, marker, show) for show in shown])
-        self.save([[panel] for panel in rows[0]] if len(rows) == 1 else rows, (8.0, 4.2))
+            table, shown = sweep.to_dict(), ["rate", "n"]
+            if "sensitivity" in table:
+                shown += ["screen", "found", "matched", "delay", "sensitivity"]
+            row: list[Panel] = [partial(report.plot_sweep, sweep, show=show) for show in shown]
+            if marker in differences:
+                row.append(partial(report.plot_differences, differences[marker]))
+            if marker in power:
+                kinds = dict.fromkeys(power[marker].to_dict()["kind"])
+                for kind, matched in product(kinds, (False, True)):
+                    row.append(partial(report.plot_power, power[marker], kind, matched=matched))
+            row = [partial(panel, marker=marker) for panel in row]
+            if any(auc >= 0 for auc in table.get("subject_auc", ())):
+                row.append(partial(report.plot_roc, sweep.roc(), band=False))
+            rows.append(row)
+        if len(rows) == 1:
+            width = 1 if len(rows[0]) < 4 else 2
+            rows = [rows[0][i : i + width] for i in range(0, len(rows[0]), width)]
+        self.save(rows, (8.0, 4.6))
 
     def curves(self, curves: Any, **options: Any) -> None:
         """`options` are those of the band."""

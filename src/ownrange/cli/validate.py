@@ -1,24 +1,72 @@
 """`ownrange validate`"""
 
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ownrange.cli import _options as opt
-from ownrange.cli import _plot
+from ownrange.cli import _plot, _studies
 from ownrange.cli._groups import Form, Layout, Source
 from ownrange.cli._terminal import progress, say
 from ownrange.errors import located
+
+if TYPE_CHECKING:
+    from ownrange.pipeline.matching import Priors
+    from ownrange.priors.prior import AnyPrior
+    from ownrange.tables import MarkerRows
+
+Output = Annotated[
+    Path | None,
+    opt.option("FILE", "Write .csv, .tsv, .xlsx, .parquet, .md or .tex.", "--output", "-o"),
+]
+
+
+@dataclass(frozen=True)
+class Planting:
+    """The changes that --power plants at the end of each clean series."""
+
+    power: Annotated[
+        Path | None,
+        opt.option("FILE", "Also plant changes in the series, and write what is found."),
+    ] = None
+    plant: Annotated[
+        list[str] | None, opt.repeatable("KIND", "spike, step or ramp. Default: all.")
+    ] = None
+    size: Annotated[list[float] | None, opt.repeatable("SIZE", "Default: five of them.")] = None
+    size_unit: Annotated[str | None, opt.option("factor|sd", "Default: factor.")] = None
+    length: Annotated[int | None, opt.option("N", "Readings in a step or ramp. Default: 4.")] = None
+    history: Annotated[int | None, opt.option("N", "The fewest before it. Default: 3.")] = None
+
+    def options(self) -> dict[str, Any]:
+        """Those that were given, checked, as keywords of `Sweep.power_curves`."""
+        from ownrange.validation.power import planned
+
+        named: dict[str, Any] = {"kinds": self.plant or None, "sizes": self.size or None}
+        named |= {"unit": self.size_unit, "length": self.length, "history": self.history}
+        given = {name: setting for name, setting in named.items() if setting is not None}
+        if given and not self.power:
+            raise ValueError("planted changes need --power FILE, for their table")
+        planned(**given)
+        return given
 
 
 def command(
     form: Form,
     layout: Layout,
     source: Source,
-    output: opt.Output = None,
+    planting: Planting,
+    output: Output = None,
     by_n: Annotated[
         Path | None, opt.option("FILE", "Also write the counts by number of earlier readings.")
+    ] = None,
+    differences: Annotated[
+        Path | None, opt.option("FILE", "Also write paired differences in matched sensitivity.")
+    ] = None,
+    reference: Annotated[
+        str | None, opt.option("METHOD", "What the differences subtract. Default: the first.")
     ] = None,
     plot: _plot.File = None,
     alpha: Annotated[list[float] | None, opt.repeatable("RATE", "Default: 0.01 and 0.001.")] = None,
@@ -26,10 +74,14 @@ def command(
         list[str] | None,
         opt.repeatable(
             "NAME",
-            "bayes, population, z-score, universal-variance, universal-cv, wada-2004, rcv or peb. "
-            "Default: all.",
+            "bayes, trend, overall, passport, cusum, ewma, population, z-score, rcv, peb, "
+            "universal-variance, universal-cv or wada-2004; or your own, as FILE.py:FUNCTION. "
+            "Default: all of those named.",
         ),
     ] = None,
+    panel: Annotated[
+        bool, typer.Option("--panel", help="Judge the markers together, with patterns and joint.")
+    ] = False,
     family: Annotated[
         list[str] | None, opt.repeatable("NAME", "auto, normal-cv, normal or lognormal.")
     ] = None,
@@ -40,7 +92,7 @@ def command(
         list[str] | None, opt.repeatable("[MARKER=]PRIOR", "Try it as it is, unfitted.")
     ] = None,
     folds: Annotated[
-        int | None, opt.option("K", "Default: leave out one subject at a time.")
+        int | None, opt.option("K", "Default: leave out one subject at a time; 5 for a panel.")
     ] = None,
     side: Annotated[
         str | None, opt.option("upper|lower|both", "Default: --prior's, or both.")
@@ -53,7 +105,9 @@ def command(
         str,
         opt.option("subjects|readings", "Clean: unexposed subjects, or readings."),
     ] = "subjects",
-    basal: Annotated[str, opt.option("all|earlier", "The baseline of an exposed reading.")] = "all",
+    basal: Annotated[
+        str, opt.option("all|earlier", "An exposed reading's baseline in the paper's protocol.")
+    ] = "all",
     resamples: Annotated[int, typer.Option(help="Of the subjects, for the intervals.")] = 2000,
     confidence: Annotated[float, typer.Option(help="Of the intervals.")] = 0.95,
     seed: Annotated[int, typer.Option(help="For the folds and the resamples.")] = 0,
@@ -62,73 +116,65 @@ def command(
     ] = True,
     scheduler: opt.Scheduler = None,
 ) -> None:
-    """Count each method's false positives, with every subject held out of the prior's fit.
+    """Measure each method's false positives and sensitivity, with subjects held out of the fit.
 
     Writes a row for each prior, method and α. The summary goes to standard error.
     """
     from ownrange import tables
-    from ownrange.models.methods import METHODS
     from ownrange.pipeline.cluster import connect
-    from ownrange.pipeline.labels import strata_of
-    from ownrange.pipeline.matching import Priors, place
+    from ownrange.pipeline.matching import place
     from ownrange.validation.cross_validation import ALPHAS, cross_validate
 
-    # Each --prior is a candidate, but those given as MARKER=PRIOR make up one between them.
-    named = [choice for choice in prior or () if "=" in choice and not Path(choice).exists()]
-    offered = {choice: Priors.load([choice]) for choice in prior or () if choice not in named}
-    if named:
-        offered["given"] = Priors.load(named)
-    paths = (path for priors in offered.values() for path in priors.paths)
-    inputs = [*map(Path, source.files), *paths]
-    tables.check_table_output(output, inputs)
-    if by_n:
-        tables.check_table_output(by_n, [*inputs, output])
-    figure = _plot.Plot.to(plot, [*inputs, output, by_n])
+    offered, changes = _offers(prior or []), planting.options()
+    if panel and planting.power:
+        raise ValueError("--power plants changes in one marker at a time: leave out --panel")
+    if reference and not differences:
+        raise ValueError("--reference needs --differences FILE, for their table")
+    taken: list[Path | None] = [*map(Path, source.files)]
+    taken += [path for priors in offered.values() for path in priors.paths]
+    taken += [path for choice in method or () for path in _studies.method_file(choice)]
+    for path in (output, by_n, differences, planting.power):
+        _studies.check_output(path, taken)
+        taken.append(path)
+    figure = _plot.Plot.to(plot, taken)
+    methods = [_studies.load_method(choice) for choice in method or ()]
 
     with source.open(layout.date_format) as table:
         read = layout.markers(table, layout.columns(exposed=exposed), list(offered.values()))
-        data = read.file
         given = {choice: priors.match(read) for choice, priors in offered.items()}
         shaped = estimator or any(x is not None for x in vars(form).values())
         fitted = family or (["auto"] if shaped or not given else [])
-        data.settle_dates(
+        read.file.settle_dates(
             gaps_matter=(form.drift is not False and bool(set(fitted) - {"normal-cv"}))
             or any(one.uses_gaps for matched in given.values() for one in matched.values())
         )
         markers = read.whole()
-    notes = [data.describe(), *data.notes, *tables.rows.left_out(markers)]
+    notes = [read.file.describe(), *read.file.notes, *tables.rows.left_out(markers)]
     # A column that was only found by its name may mark no reading.
     marked = exposed or any(each.exposed is not None and each.exposed.any() for each in markers)
     if marked:
-        notes.append(f"Exposed readings are those marked in {data.columns.exposed!r}.")
+        notes.append(f"Exposed readings are those marked in {read.file.columns.exposed!r}.")
+    elif differences:
+        raise ValueError("--differences needs readings that should be flagged: give --exposed")
 
-    sweeps = {}
+    studies = _together if panel else _each_marker
+    sweeps, paired, curves = {}, {}, {}
     with connect(scheduler) as client:
         if client is not None and not client.nthreads():
             raise ValueError("the cluster has no worker: start one with `dask worker`")
-        for readings in markers:
-            name, options = readings.marker, readings.options()
-            its_priors = {choice: matched[name] for choice, matched in given.items()}
-            for one in its_priors.values():
-                if (labels := strata_of(one, readings.strata)) is not None:
-                    options["strata"] = labels
+        for name, readings in studies(markers, offered, given, layout.time_unit):
             label = f"Validating {name!r}, step" if name else "Step"
             with located(place(table.source, name)), progress(label) as advance:
-                sweeps[name] = cross_validate(
-                    readings.values,
-                    readings.subjects,
-                    readings.times,
+                sweeps[name] = sweep = cross_validate(
+                    **(readings if marked else readings | {"exposed": None}),
                     alphas=alpha or ALPHAS,
-                    methods=method or METHODS,
-                    family=family or None,
-                    estimator=estimator or None,
-                    prior=its_priors,
+                    methods=methods or None,
+                    family=_one_or_all(family),
+                    estimator=_one_or_all(estimator),
                     folds=folds,
                     side=side,
-                    exposed=readings.exposed if marked else None,
                     controls=controls,
                     basal=basal,
-                    time_unit=layout.time_unit,
                     check_scale=check_scale,
                     n_resamples=resamples,
                     confidence=confidence,
@@ -136,29 +182,74 @@ def command(
                     client=client,
                     progress=lambda _: advance(1),
                     **vars(form),
-                    **options,
                 )
+                if differences:
+                    paired[name] = sweep.differences(reference)
+                if planting.power:
+                    curves[name] = sweep.power_curves(**changes, client=client)
 
-    tables.write_columns(_stacked(sweeps), output, inputs)
-    if by_n:
-        tables.write_columns(
-            _stacked({k: sweep.by_n() for k, sweep in sweeps.items()}), by_n, inputs
-        )
+    _studies.write(sweeps, output)
+    bands = {name: sweep.by_n() for name, sweep in sweeps.items() if by_n}
+    for results, path in ((bands, by_n), (paired, differences), (curves, planting.power)):
+        if path:
+            _studies.write(results, path)
     if figure:
-        figure.sweeps(sweeps)
+        figure.sweeps(sweeps, paired, curves)
     say(*notes)
-    for readings in markers:
-        title = f"Marker {readings.marker!r}\n" * (len(markers) > 1)
-        say(f"\n{title}{sweeps[readings.marker]}")
+    for name, sweep in sweeps.items():
+        title = f"Marker {name!r}\n" * (len(sweeps) > 1)
+        say(f"\n{title}{sweep}", *(f"\n{more[name]}" for more in (paired, curves) if more))
 
 
-def _stacked(results: dict[str, Any]) -> dict[str, Any]:
-    """The markers' tables end to end, with a column to tell them apart if there are several."""
-    import numpy as np
+def _offers(choices: Sequence[str]) -> dict[str, "Priors"]:
+    """Each --prior is a candidate, but those given as MARKER=PRIOR make up one between them."""
+    from ownrange.pipeline.matching import Priors
 
-    parts = [result.to_dict() for result in results.values()]
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    if len(parts) == 1:
-        return columns
-    rows = [len(part["alpha"]) for part in parts]
-    return {"marker": np.repeat(np.array(list(results), object), rows)} | columns
+    named = [choice for choice in choices if "=" in choice and not Path(choice).exists()]
+    offered = {choice: Priors.load([choice]) for choice in choices if choice not in named}
+    return offered | ({"given": Priors.load(named)} if named else {})
+
+
+def _one_or_all(choices: list[str] | None) -> str | list[str] | None:
+    return choices[0] if choices and len(choices) == 1 else choices or None
+
+
+def _each_marker(
+    markers: Sequence["MarkerRows"],
+    offered: Mapping[str, "Priors"],
+    given: Mapping[str, Mapping[str, "AnyPrior"]],
+    time_unit: str,
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each study's name, and its readings and priors as keywords of `cross_validate`."""
+    for rows in markers:
+        priors = {choice: matched[rows.marker] for choice, matched in given.items()}
+        readings = {"values": rows.values, "subjects": rows.subjects, "times": rows.times}
+        readings |= rows.options() | {"exposed": rows.exposed}
+        more = {"prior": priors, "time_unit": time_unit}
+        yield rows.marker, readings | more | _strata(list(priors.values()), rows.strata)
+
+
+def _together(
+    markers: Sequence["MarkerRows"],
+    offered: Mapping[str, "Priors"],
+    given: Mapping[str, Mapping[str, "AnyPrior"]],
+    time_unit: str,
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    from ownrange.pipeline.samples import side_by_side
+
+    if len(markers) < 2:
+        raise ValueError("--panel needs two markers or more: name them with --value")
+    readings = side_by_side(markers, time_unit)
+    panels = {choice: offered[choice].panel_of(matched) for choice, matched in given.items()}
+    priors = [one for matched in given.values() for one in matched.values()]
+    yield "", readings | {"prior": panels} | _strata(priors, readings.get("strata"))
+
+
+def _strata(priors: Sequence["AnyPrior"], typed: Any) -> dict[str, Any]:
+    """The labels as a given prior spells them, if one has strata."""
+    from ownrange.pipeline.matching import strata_of
+
+    for prior in priors:
+        if (labels := strata_of(prior, typed)) is not None:
+            return {"strata": labels}
+    return {}

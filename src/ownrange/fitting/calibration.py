@@ -5,12 +5,13 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from ownrange.priors.prior import SIDES
+from ownrange.rates import clustered_rate
 from ownrange.results import Result, text_table
 from ownrange.screening.verdicts import p_values
 
 ALPHAS = (0.05, 0.01, 0.001)
 BANDS = {"0": 0, "1-2": 1, "3-5": 3, "6-10": 6, ">10": 11}  # the least n in each
-_Z = 1.959964
+CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -51,18 +52,6 @@ def flag_rates(subject: np.ndarray, n: np.ndarray, tails: np.ndarray) -> FlagRat
             tests = np.bincount(subject[these])
             for alpha in ALPHAS if these.any() else ():
                 flags = np.bincount(subject[these], p[these] < alpha)
-                rows.append(
-                    (alpha, side, name, tests.sum(), int(flags.sum()), *_rate(flags, tests))
-                )
+                rate = clustered_rate(flags, tests, CONFIDENCE)
+                rows.append((alpha, side, name, tests.sum(), int(flags.sum()), *rate))
     return FlagRates(*map(np.array, zip(*rows, strict=True)))
-
-
-def _rate(flags: np.ndarray, tests: np.ndarray) -> tuple[float, float, float]:
-    """Wilson's interval, on fewer tests where flags cluster in subjects."""
-    total = tests.sum()
-    rate = flags.sum() / total
-    if 0 < rate < 1:
-        total /= max(((flags - rate * tests) ** 2).sum() / (total * rate * (1 - rate)), 1)
-    centre = rate + _Z**2 / (2 * total)
-    half = _Z * np.sqrt(rate * (1 - rate) / total + _Z**2 / (4 * total**2))
-    return rate, max(centre - half, 0) / (1 + _Z**2 / total), (centre + half) / (1 + _Z**2 / total)

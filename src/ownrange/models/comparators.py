@@ -200,6 +200,13 @@ def wada_2004(history: History) -> Answer:
     return Answer(tails, limits, np.full(len(n), np.nan))
 
 
+def tails(method: str, history: History, alpha: float) -> np.ndarray:
+    """[N, 2]: a rule's upper and lower tail, without its limits."""
+    if method == "wada-2004":
+        return np.asarray(wada_2004(history).tails)
+    return np.asarray(ndtr(-FORECASTS[method](history, alpha).excess(history.questions.points)))
+
+
 @dataclass(frozen=True, eq=False)
 class Comparator:
     """One of the rules as a `Judge`. `alpha` sets the quantile of the two universal rules."""

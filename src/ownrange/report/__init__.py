@@ -9,6 +9,7 @@ from ownrange.report.priors import plot_prior
 from ownrange.report.record import Marker
 from ownrange.report.samples import plot_bootstrap, plot_histogram
 from ownrange.report.studies.rates import plot_calibration, plot_sweep
+from ownrange.report.studies.sensitivity import plot_differences, plot_power
 
 __all__ = [
     "Marker",
@@ -19,8 +20,10 @@ __all__ = [
     "html_report",
     "plot_bootstrap",
     "plot_calibration",
+    "plot_differences",
     "plot_histogram",
     "plot_passport",
+    "plot_power",
     "plot_prior",
     "plot_roc",
     "plot_sweep",

@@ -28,7 +28,8 @@ Entries = list[tuple[Any, str]]  # of a legend
 def series(index: int, *, marker: bool = False) -> dict[str, Any]:
     """The look of the line of this number."""
     look = {"color": _COLOURS[index % len(_COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
-    return look | ({"marker": _MARKERS[index % len(_MARKERS)], "markersize": 5} if marker else {})
+    shape = _MARKERS[(index + index // len(_COLOURS)) % len(_MARKERS)]  # new for a reused colour
+    return look | ({"marker": shape, "markersize": 5} if marker else {})
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (7.0, 4.4)) -> Axes:

@@ -1,18 +1,27 @@
-"""Simulated doping: a known effect laid over simulated clean readings."""
+"""Simulated doping: a known effect laid over simulated clean readings, or over real ones."""
 
 import math
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ownrange import arguments
 from ownrange.models.family import Family
+from ownrange.cohort import segments
+from ownrange.cohort.layout import Readings, lay_out
 from ownrange.results import Result
 
 KINDS = ("spike", "step", "ramp")
 UNITS = ("factor", "sd")
+
+
+class Planted(NamedTuple):
+    """Real readings with a change planted in them, in their own shape and order."""
+
+    values: np.ndarray
+    exposed: np.ndarray  # the readings that the change concerns
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,8 @@ class Doping:
     A spike alters that reading alone, a step every reading from there on, and a ramp grows evenly
     from there to its full size at the last reading. With `unit="factor"` a reading is multiplied
     by `size`; with "sd" it moves by `size` of that subject's own SD, on the family's scale.
-    By default each subject's onset is drawn at random from all readings but the first.
+    By default each subject's onset is drawn at random from all readings but the first. A negative
+    one counts from the end, so -1 is the last reading.
     """
 
     kind: str = "spike"
@@ -42,31 +52,105 @@ class Doping:
             raise ValueError(
                 f"prevalence must be a share from 0 to 1 (0.05 for 5%), not {self.prevalence!r}"
             )
-        if self.onset is not None:
-            arguments.count(self.onset, "onset", least=0)
+        if isinstance(self.onset, bool) or not isinstance(self.onset, Integral | None):
+            raise ValueError(f"onset must be a whole number, not {self.onset!r}")
 
     def doses(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
         """The share of the full effect in each reading."""
         subjects, readings = shape
-        if self.onset is not None and self.onset >= readings:
+        if self.onset is not None and not -readings <= self.onset < readings:
             raise ValueError(
                 f"onset is {self.onset}, but {readings} readings have indices 0 to {readings - 1}"
             )
         doped = rng.choice(subjects, round(self.prevalence * subjects), replace=False)
-        onset = np.full((len(doped), 1), self.onset or 0)
-        if self.onset is None and readings > 1:
-            onset = rng.integers(1, readings, onset.shape)
-        since = np.arange(readings) - onset
+        onset = self._onsets(np.full(len(doped), readings), rng)[:, None]
         dose = np.zeros(shape)
-        if self.kind == "ramp":
-            dose[doped] = np.maximum(since + 1, 0) / (readings - onset)
-        else:
-            dose[doped] = since == 0 if self.kind == "spike" else since >= 0
+        dose[doped] = self._dose(np.arange(readings) - onset, readings - onset)
         return dose
 
-    def apply(
-        self, clean: np.ndarray, dose: np.ndarray, sd: np.ndarray, family: Family
-    ) -> np.ndarray:
+    def plant(
+        self,
+        values: Any,
+        subjects: Any = None,
+        times: Any = None,
+        *,
+        resolution: Any = 0.0,
+        time_unit: str = "days",
+        seed: int = 0,
+    ) -> Planted:
+        """Lay this change over real series, to see what a method would find in them.
+
+        `prevalence` is a share of the subjects whose series is long enough for the onset. Readings
+        of one day count as one. A subject's SD is that of their values, or of their logarithms if
+        every value is positive.
+
+        Args:
+            values: With `subjects`, `times` and `time_unit`, the readings as for `screen`.
+            resolution: The step to round the changed values to, so that they look like the rest.
+            seed: Decides who is changed, and from when.
+
+        Returns:
+            The new `values`, and `exposed`.
+
+        Example:
+            >>> Doping("step", 2, prevalence=1, onset=-2).plant([4, 5, 4, 6]).values.tolist()
+            [4.0, 5.0, 8.0, 12.0]
+        """
+        cohort = lay_out(values, subjects, times, resolution=resolution, time_unit=time_unit)
+        readings, everyone = cohort.readings, np.ones(len(cohort.labels), bool)
+        planted = self.plant_in(readings, readings.step, everyone, seed)
+        return Planted(*(x[np.argsort(readings.row)].reshape(cohort.shape) for x in planted))
+
+    def plant_in(
+        self, readings: Readings, step: np.ndarray, hosts: np.ndarray, seed: int = 0
+    ) -> Planted:
+        """`plant` for sorted readings, among the subjects marked as `hosts`."""
+        rows = np.flatnonzero(np.isfinite(readings.value + readings.time) & hosts[readings.subject])
+        subject, clean = readings.subject[rows], readings.value[rows]
+        new_day = segments.starts(subject) | segments.starts(readings.day[rows])
+        days = np.bincount(subject[new_day], minlength=len(hosts))
+        least = 2 if self.onset is None else max(self.onset + 1, -self.onset)
+        able = np.flatnonzero(days >= least)
+        if not able.size:
+            raise ValueError(f"no subject has the {least} readings that this change needs")
+        rng = np.random.default_rng(arguments.count(seed, "seed", 0))
+        doped = rng.choice(able, round(self.prevalence * len(able)), replace=False)
+        onset = np.full(len(hosts), 2 * len(rows))  # never reached
+        onset[doped] = self._onsets(days[doped], rng)
+        since = segments.count_before(new_day, subject) + new_day - 1 - onset[subject]
+        dose = self._dose(since, (days - onset)[subject])
+
+        changed = self._over_real(clean, dose, subject)[dose > 0]
+        rows, values = rows[dose > 0], readings.value.copy()
+        # A value that rounds to zero would become impossible for a positive marker.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rounded = np.round(changed / step[rows]) * step[rows]
+        values[rows] = np.where((step[rows] > 0) & (rounded != 0), rounded, changed)
+        return Planted(values, np.bincount(rows, minlength=len(values)) > 0)
+
+    def _onsets(self, readings: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For series of so many readings."""
+        if self.onset is not None:
+            return self.onset % readings
+        return rng.integers(1, readings) if (readings > 1).all() else np.zeros_like(readings)
+
+    def _dose(self, since: np.ndarray, lasting: np.ndarray) -> np.ndarray:
+        if self.kind == "ramp":
+            return np.asarray(np.maximum(since + 1, 0) / lasting)
+        return np.asarray(since == 0 if self.kind == "spike" else since >= 0, float)
+
+    def _over_real(self, clean: np.ndarray, dose: np.ndarray, subject: np.ndarray) -> np.ndarray:
+        if self.unit == "factor":
+            return clean * self.size**dose
+        logs = bool((clean > 0).all())
+        x, n = np.log(clean) if logs else clean, np.bincount(subject)[subject]
+        residual = x - np.bincount(subject, x)[subject] / n
+        sd = np.sqrt(np.bincount(subject, residual**2)[subject] / np.maximum(n - 1, 1))
+        return np.asarray(
+            clean * np.exp(self.size * sd * dose) if logs else clean + self.size * sd * dose
+        )
+
+    def apply(self, clean: np.ndarray, dose: np.ndarray, sd: np.ndarray, family: Family) -> np.ndarray:
         """`sd` is each subject's own, of the logarithm for `lognormal`."""
         if self.unit == "factor":
             return clean * self.size**dose

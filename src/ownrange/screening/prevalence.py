@@ -14,10 +14,12 @@ from scipy.sparse import csr_array
 from scipy.special import ndtr, ndtri
 
 from ownrange import arguments
+from ownrange.rates import wilson
+from ownrange.resampling.draws import Draws, check_seed
 from ownrange.results import Result
-from ownrange.screening.rates import resampled_sums, widened
 from ownrange.screening.result import Screening
 
+MOST_RESAMPLES = 20_000
 LEAST_TESTS = 30
 # Scores below 1 share a bin, so it matters little if rounding has made their p-values too large.
 _EDGES = np.r_[-np.inf, np.arange(1.0, 8.05, 0.1), np.inf]
@@ -148,17 +150,31 @@ def estimate_prevalence(
     bins = np.searchsorted(_EDGES[1:-1], -ndtri(p[tested]))
     subject = np.unique(subject[tested], return_inverse=True)[1]
     by_subject = csr_array((np.ones(tests), (bins, subject)), (chance.shape[1], subject.max() + 1))
-    counts = np.c_[by_subject.sum(axis=1), resampled_sums(by_subject, n_resamples, seed)].T
+    counts = np.c_[by_subject.sum(axis=1), _resampled_sums(by_subject, n_resamples, seed)].T
     weights = _mixture_weights(counts, chance)
     share = weights[:, 1:].sum(axis=1)
-    low, high = widened(share[None, 1:], share[:1] * tests, np.array([tests]), confidence)
+    # Resampling cannot see an exposure that never happened, so the interval is at least as wide as
+    # if every test's status were known.
+    tails = (1 - confidence) / 2, (1 + confidence) / 2
+    bounds = np.quantile(share[1:], tails), wilson(share[0], tests, confidence)
+    low, high = float(np.min(bounds)), float(np.max(bounds))
 
     probability = np.full(p.shape, np.nan)
     probability[tested] = _probabilities(weights[0], chance, tests)[bins]
     # EM only approaches a weight of zero, so under a hundredth of a reading counts as none.
-    lowest = float(low[0]) if low[0] * tests >= 0.01 else 0.0
-    ends = min(lowest, share[0]), float(high[0])
+    lowest = low if low * tests >= 0.01 else 0.0
+    ends = min(lowest, share[0]), high
     return Prevalence(float(share[0]), *ends, confidence, per, float(shift), p, probability)
+
+
+def _resampled_sums(by_subject: csr_array, n_resamples: int, seed: int) -> np.ndarray:
+    """[R, B]: each row's total over B resamples of the subjects, which are its columns."""
+    subjects = by_subject.shape[1]
+    arguments.count(n_resamples, "n_resamples", least=2, most=MOST_RESAMPLES)
+    draws = Draws(np.array([subjects]), n_resamples, check_seed(seed))
+    return draws.map_counts(
+        lambda counts: by_subject @ np.ascontiguousarray(counts[:, :subjects].T, by_subject.dtype)
+    )
 
 
 def _p_values(screened: Any, subjects: Any, per: str) -> tuple[np.ndarray, np.ndarray]:

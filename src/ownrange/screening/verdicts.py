@@ -36,10 +36,10 @@ def questions_for(readings: Readings, n: np.ndarray) -> Questions:
     return Questions(readings.subject, n, readings.time, points, readings.shift)
 
 
-def p_values(tails: np.ndarray, side: str) -> np.ndarray:
+def p_values(tails: np.ndarray, side: str, smallest: float = SMALLEST_P) -> np.ndarray:
     upper, lower = tails[:, UPPER], tails[:, LOWER]
     p = {"upper": upper, "lower": lower}[side] if side != "both" else 2 * np.minimum(upper, lower)
-    return np.clip(p, SMALLEST_P, 1.0)
+    return np.clip(p, smallest, 1.0)
 
 
 def limits_of(answer: Answer, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,1 +1,1 @@
-"""Cross-validation sweeps and their held-out refits."""
+"""Studies of screening methods: cross-validation sweeps and power curves."""

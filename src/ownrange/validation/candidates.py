@@ -1,54 +1,60 @@
 """The priors that a sweep compares, and the folds in which each judges the subjects."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ownrange.cohort.layout import Readings
+from ownrange.cohort.layout import Cohort, Readings
+from ownrange.fitting.selection import Wishes
 from ownrange.models.families import PAPERS
-from ownrange.priors.prior import AnyPrior, Prior
-from ownrange.screening.prior_files import load_prior
+from ownrange.priors.prior import Prior
 from ownrange.validation import refitting
 from ownrange.validation.leave_one_out import PROMISE, batches, leave_one_out
+from ownrange.validation.methods import several
 from ownrange.validation.refitting import Fold, Recipe, Runner
+
+Loaded = TypeVar("Loaded")
 
 MOST_TWO_STAGE = 2000  # subjects left out one at a time; the time grows with their square
 
 
-def several(given: Any, name: str) -> list[Any]:
-    """One setting, or a collection of them, as a list without repeats."""
-    many = isinstance(given, Sequence | set | frozenset) and not isinstance(given, str)
-    items = list(given) if many or (hasattr(given, "shape") and np.ndim(given)) else [given]
-    if not items:
-        raise ValueError(f"{name} is empty: give at least one")
-    return [item for i, item in enumerate(items) if item not in items[:i]]
-
-
-def given_priors(prior: Any) -> dict[str, AnyPrior]:
+def given_priors(prior: Any, load: Callable[[Any], Loaded]) -> dict[str, Loaded]:
     """Priors to judge with as they are, by their labels in the table."""
     if isinstance(prior, Mapping):
-        return {str(label): load_prior(source) for label, source in prior.items()}
-    labelled: dict[str, AnyPrior] = {}
+        return {str(label): load(source) for label, source in prior.items()}
+    labelled: dict[str, Loaded] = {}
     for i, source in enumerate([] if prior is None else several(prior, "prior"), 1):
-        loaded = load_prior(source)
-        label = (loaded.name or f"prior {i}") if loaded is source else str(source)
-        labelled[f"{label} ({i})" if label in labelled else label] = loaded
+        named = isinstance(source, str | PathLike)
+        label = str(source) if named else getattr(source, "name", "") or f"prior {i}"
+        labelled[f"{label} ({i})" if label in labelled else label] = load(source)
     return labelled
 
 
-def recipes(family: Any, estimator: Any, shape: Recipe) -> dict[str, Recipe]:
-    """Priors to fit, by their labels. `shape` holds the settings that they share."""
-    families, found = several(family, "family"), {}
-    for name in several(estimator, "estimator"):
+def recipes(form: Mapping[str, Any], cohort: Cohort, seed: int) -> dict[str, Recipe]:
+    """Priors to fit, by their labels. `form` holds the settings that the caller gave."""
+    families, found = several(form.get("family", "auto"), "family"), {}
+    terms = {name: given for name, given in form.items() if name not in ("family", "estimator")}
+    for name in several(form.get("estimator", "likelihood"), "estimator"):
         # Beside the likelihood, the paper's estimators take the one family that they can.
         suited = [f for f in families if name == "likelihood" or f in ("auto", PAPERS.name)]
-        for its_family in suited or families:
-            shape._replace(family=its_family).wishes.checked(name, timed=True)
-            label = its_family if name == "likelihood" else name
-            found[label] = shape._replace(estimator=name, family=its_family)
+        for family in suited or families:
+            wishes = Wishes(family, **terms).checked(name, cohort.timed)
+            found[family if name == "likelihood" else name] = Recipe(name, wishes, seed)
+        if name != "likelihood" and cohort.readings.covariates.dtype.names:
+            raise ValueError(f"the {name} estimator cannot fit covariates")
     return found
+
+
+def deal(subjects: np.ndarray, first: np.ndarray, folds: int, seed: int) -> list[np.ndarray]:
+    """Groups dealt at random, the subjects marked `first` before the rest so that both spread."""
+    if folds > len(subjects):
+        raise ValueError(f"{folds} folds need as many subjects, not {len(subjects)}")
+    order = np.random.default_rng(seed).permutation(len(subjects))
+    dealt = subjects[order[np.argsort(~first[order], kind="stable")]]
+    return [np.sort(dealt[k::folds]) for k in range(folds)]
 
 
 class Scheme(NamedTuple):
@@ -64,7 +70,9 @@ class Scheme(NamedTuple):
         """Folds for the `subjects`, of whom some give the `training` readings, and a note."""
         trained = np.isin(subjects, training.subject)
         if self.folds is not None:
-            groups = self._groups(subjects, trained, recipe.seed)
+            if self.folds > (clean := trained.sum()):
+                raise ValueError(f"{self.folds} folds need as many clean subjects, not {clean}")
+            groups = deal(subjects, trained, self.folds, recipe.seed)
             tasks = [(training, [group], recipe, self.methods) for group in groups]
             how = f"{self.folds} folds of subjects"
         elif recipe.estimator == "likelihood":
@@ -85,15 +93,6 @@ class Scheme(NamedTuple):
         fitted = "; ".join(f"{form} (×{count})" for form, count in forms.most_common())
         return folds, f"{how}, with nothing taken from the subjects judged: {fitted}."
 
-    def _groups(self, subjects: np.ndarray, trained: np.ndarray, seed: int) -> list[np.ndarray]:
-        """Dealt at random, the clean subjects first so that they spread evenly."""
-        assert self.folds is not None
-        if self.folds > trained.sum():
-            raise ValueError(f"{self.folds} folds need as many clean subjects, not {trained.sum()}")
-        order = np.random.default_rng(seed).permutation(len(subjects))
-        dealt = subjects[order[np.argsort(~trained[order], kind="stable")]]
-        return [np.sort(dealt[k :: self.folds]) for k in range(self.folds)]
-
     def _by_series(
         self, training: Readings, subjects: np.ndarray, recipe: Recipe
     ) -> tuple[list[Fold], str]:
@@ -106,7 +105,7 @@ class Scheme(NamedTuple):
         main = max(folds, key=lambda fold: "bayes" in fold.methods)
         note = f"each subject left out in turn: {describe(main.prior)}."
         if recipe.chooses:
-            what = "The family and its form were" if recipe.family == "auto" else "That form was"
+            what = "The family and its form were" if recipe.wishes.family == "auto" else "That form was"
             note += f" {what} chosen once, on all subjects; k-fold chooses in each fold."
         if errors.max(initial=0) > PROMISE:
             note += (
@@ -119,6 +118,4 @@ class Scheme(NamedTuple):
 def describe(prior: Prior) -> str:
     count = len(prior.components)
     parts = [prior.family, "raw pairs" if prior.pairs else f"{count} component{'s' * (count > 1)}"]
-    return ", ".join(
-        parts + [term for term in ("drift", "fading", "outliers") if getattr(prior, term)]
-    )
+    return ", ".join(parts + [term for term in ("drift", "fading", "outliers") if getattr(prior, term)])

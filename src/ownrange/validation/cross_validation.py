@@ -1,30 +1,21 @@
-"""Cross-validate the screening methods on a cohort, as in section 4.3 of Sottas et al."""
+"""Compare screening methods on a cohort, as in section 4.3 of Sottas et al., and beyond it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from ownrange import arguments
-from ownrange.cohort import segments
-from ownrange.cohort.covariates import label_text
-from ownrange.cohort.layout import Cohort, Readings, lay_out
-from ownrange.errors import located
-from ownrange.models.methods import METHODS
-from ownrange.priors.prior import SIDES, AnyPrior, Prior
-from ownrange.screening import scale
-from ownrange.screening.rates import MOST_RESAMPLES
-from ownrange.screening.screen import CLUSTER_PART, TABLES_FROM, by_prior, checked_alpha
-from ownrange.validation import candidates, evidence
-from ownrange.validation.candidates import Scheme, several
-from ownrange.validation.evidence import Plan
-from ownrange.validation.refitting import Fold, Recipe, Runner
-from ownrange.validation.sweep import Outcome, Study, Sweep
+from ownrange.priors.prior import SIDES
+from ownrange.screening.doping import KINDS
+from ownrange.screening.screen import checked_alpha
+from ownrange.validation import one_marker, power, several_markers
+from ownrange.validation.design import Intervals
+from ownrange.validation.methods import several
+from ownrange.validation.refitting import Runner
+from ownrange.validation.request import Request
+from ownrange.validation.sweep import Sweep
 
 ALPHAS = (0.01, 0.001)
 MOST_ALPHAS = 100
-_FOLD_WITH_TABLES = 4000  # readings; a smaller fold does not repay building them
 
 
 def cross_validate(
@@ -33,22 +24,26 @@ def cross_validate(
     times: Any = None,
     *,
     alphas: Any = ALPHAS,
-    methods: Any = METHODS,
+    methods: Any = None,
     family: Any = None,
     estimator: Any = None,
     components: int | None = None,
     drift: bool | None = None,
+    fading: bool | None = None,
     outliers: bool | None = None,
+    abnormal: bool | None = None,
     prior: Any = None,
     folds: int | None = None,
     side: str | None = None,
     exposed: Any = None,
     controls: str = "subjects",
     basal: str = "all",
+    patterns: Mapping[str, Mapping[str, float]] | None = None,
     exclude: Any = None,
     censored: Any = None,
     resolution: Any = None,
     strata: Any = None,
+    covariates: Mapping[str, Any] | None = None,
     time_unit: str = "days",
     check_scale: bool = True,
     n_resamples: int = 2000,
@@ -57,179 +52,116 @@ def cross_validate(
     client: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> Sweep:
-    """Count each method's false positives, with every subject judged by a prior fitted to others.
+    """Measure each method's false positives and sensitivity, with subjects held out of the fit.
 
-    The readings, and `exclude` to `check_scale`, are as for `screen`. `alphas`, `methods`,
-    `family`, `estimator` and `prior` each take one setting or several.
+    The readings, and `exclude` to `check_scale`, are as for `screen`; a mapping of markers is a
+    panel. `alphas`, `methods`, `family`, `estimator` and `prior` each take one setting or several.
 
     Args:
+        methods: Names from docs/validation.md, by default all, and functions of your own. Such a
+            function takes one subject's values and times in days, and returns a p-value for each
+            reading from that and earlier ones. A dict gives functions other names.
         family: The family to fit, as for `fit_prior`; "auto" unless only `prior` is given.
         estimator: "likelihood" (the default), "two-stage" or "pairs".
-        components: With `drift` and `outliers`, fixes the model's form as for `fit_prior`.
+        components: With `drift` to `abnormal`, fixes the model's form as for `fit_prior`.
         prior: Priors to judge with as they are, without fitting. A dict gives them labels.
-        folds: The number of folds of subjects. By default each subject is left out in turn.
+        folds: The number of folds of subjects. By default each subject is left out in turn, and
+            a panel has five.
         side: By default that of the given priors, or "both".
         exposed: True for readings that should be flagged. They give the sensitivity.
         controls: Which readings are fitted and counted for false positives: those of "subjects"
             never exposed, as in the paper, or all unexposed "readings".
-        basal: Whether an exposed reading is judged on "all" of that subject's unexposed readings,
-            as in the paper, or on the "earlier" ones. A prior with drift takes the earlier ones.
-        n_resamples: Of the subjects, for the intervals.
+        basal: Whether the paper's protocol judges an exposed reading on "all" of that subject's
+            unexposed readings, or on the "earlier" ones. Drift and panels take the earlier ones.
+        patterns: For a panel, more patterns to try: by name, the moves of `with_pattern`.
+        n_resamples: Of the subjects, for the intervals at matched specificity.
         client: A `distributed.Client`, to share the fits and the subjects among its workers.
         progress: Called with a few words on each stage.
+
+    Returns:
+        A row for each prior, method and α, and further tables on request.
+
+    Example:
+        >>> cohort = own.simulate("te-male", 300, 8, doping=own.Doping("step", 2, 0.2))
+        >>> sweep = own.cross_validate(
+        ...     cohort.values, exposed=cohort.exposed, prior="te-male", methods=["bayes", "trend"]
+        ... )
+        >>> sweep.to_dict()["method"].tolist()
+        ['bayes', 'bayes', 'trend', 'trend']
     """
+    arguments.same_index(values=values, subjects=subjects, times=times, exposed=exposed)
     levels = tuple(checked_alpha(alpha) for alpha in several(alphas, "alphas"))
     arguments.count(len(levels), "the number of alphas", most=MOST_ALPHAS)
-    names = tuple(arguments.choice(m, "method", METHODS) for m in several(methods, "methods"))
-    arguments.choice(basal, "basal", ("all", "earlier"))
-    resampling = (
-        arguments.count(n_resamples, "n_resamples", least=2, most=MOST_RESAMPLES),
-        arguments.probability(confidence, "confidence"),
-        arguments.count(seed, "seed", 0),
+    form = {"family": family, "components": components, "drift": drift, "outliers": outliers}
+    options = {"exclude": exclude, "censored": censored, "resolution": resolution}
+    form |= {"fading": fading, "abnormal": abnormal, "estimator": estimator}
+    options |= {"strata": strata, "covariates": covariates, "time_unit": time_unit}
+    request = Request(
+        values,
+        subjects,
+        times,
+        {name: given for name, given in options.items() if given is not None},
+        {name: given for name, given in form.items() if given is not None},
+        prior,
+        None if folds is None else arguments.count(folds, "folds", 2),
+        methods,
+        levels,
+        None if side is None else arguments.choice(side, "side", SIDES),
+        exposed,
+        controls,
+        check_scale,
+        Intervals.checked(n_resamples, confidence, seed),
+        Runner(client, progress or (lambda _: None)),
     )
-    runner = Runner(client, progress or (lambda _: None))
-    scheme = Scheme(None if folds is None else arguments.count(folds, "folds", 2), names, runner)
-    options = {"censored": censored, "resolution": resolution, "strata": strata}
-    cohort = lay_out(values, subjects, times, exclude=exclude, time_unit=time_unit, **options)
-    clean, marked = _roles(cohort, exposed, controls)
-    study = Study(levels, cohort.readings.subject, clean, marked, *resampling)
-    # From here on a reading's row is its place in the sorted cohort.
-    cohort = replace(cohort, readings=cohort.readings._replace(row=np.arange(len(study.subject))))
-
-    given, recipes = candidates.given_priors(prior), {}
-    if drift and not cohort.timed:
-        raise ValueError("drift needs the readings' times")
-    if not given or any(x is not None for x in (family, estimator, components, drift, outliers)):
-        shape = Recipe("", "", components, drift if cohort.timed else False, outliers, seed)
-        recipes = candidates.recipes(
-            "auto" if family is None else family,
-            "likelihood" if estimator is None else estimator,
-            shape,
-        )
-    if clash := given.keys() & recipes.keys():
-        raise ValueError(f"two candidates are called {min(clash)}: give the prior another label")
-    sides = {one.side for one in given.values()}
-    if side is None:
-        side = sides.pop() if len(sides) == 1 else "both"
-    plan = Plan(levels, arguments.choice(side, "side", SIDES), basal == "all")
-
-    if strata is not None and not recipes and all(isinstance(p, Prior) for p in given.values()):
-        raise ValueError("strata were given, but no prior has any")
-    judges = {label: _as_given(cohort, one, names, check_scale) for label, one in given.items()}
-    notes = [f"{label}: used as given, with no refitting." for label in given]
-    for label, recipe in recipes.items():
-        judges[label], its_notes = _fitted(cohort, study.clean, label, recipe, scheme)
-        notes += its_notes
-    outcomes = []
-    for label, its_folds in judges.items():
-        drifts = any(fold.prior.drift for fold in its_folds)
-        its_plan = plan._replace(whole_basal=plan.whole_basal and not drifts)
-        found = _judge(cohort.readings, study, label, its_folds, its_plan, scheme)
-        outcomes += found
-        notes += _remarks(cohort.readings, study, found, its_plan)
-    return Sweep(side, tuple(dict.fromkeys(notes)), study, tuple(outcomes), cohort.labels, judges)
+    whole_basal = arguments.choice(basal, "basal", ("all", "earlier")) == "all"
+    if isinstance(values, Mapping):
+        return several_markers.sweep(request, patterns or {})
+    if patterns:
+        raise ValueError("patterns need several markers: give the values as a mapping by marker")
+    return one_marker.sweep(request, whole_basal)
 
 
-def _roles(cohort: Cohort, exposed: Any, controls: str) -> tuple[np.ndarray, np.ndarray]:
-    """Which of the sorted readings are clean, and which are exposed."""
-    arguments.choice(controls, "controls", ("subjects", "readings"))
-    readings = cohort.readings
-    if exposed is None:
-        return np.ones(len(readings.row), bool), np.zeros(len(readings.row), bool)
-    marks = np.nan_to_num(arguments.numbers(exposed, "exposed"))
-    if marks.shape != cohort.shape or not np.isin(marks, (0, 1)).all():
-        raise ValueError(f"exposed must be true or false for each value, in shape {cohort.shape}")
-    marked = marks.ravel()[readings.row] == 1
-    if not marked.any():
-        raise ValueError("no reading is marked as exposed: mark some, or leave that option out")
-    clean = ~np.isin(readings.subject, readings.subject[marked])
-    if controls == "readings":
-        clean = ~marked
-    if not clean.any():
-        raise ValueError(
-            "every subject has an exposed reading, so there are no controls: to count their "
-            'unexposed readings as clean, give controls="readings" (--controls readings)'
-        )
-    return clean, marked
+def power_curves(
+    values: Any,
+    subjects: Any = None,
+    times: Any = None,
+    *,
+    kinds: Any = KINDS,
+    sizes: Any = None,
+    unit: str = "factor",
+    length: int = power.LENGTH,
+    history: int = power.HISTORY,
+    alphas: Any = 0.01,
+    methods: Any = ("bayes", "trend", "overall"),
+    **options: Any,
+) -> power.PowerCurves:
+    """What would be found in this database? Plant changes in its real series, and screen them.
 
+    Each change is planted at the end of every clean series that is long enough. The same series,
+    unchanged, are the controls, and the priors are fitted to those with subjects held out.
 
-def _as_given(
-    cohort: Cohort, prior: AnyPrior, methods: tuple[str, ...], check_scale: bool
-) -> list[Fold]:
-    # The strata may be there for another candidate's sake.
-    tasks = by_prior(replace(cohort, strata=None) if isinstance(prior, Prior) else cohort, prior)
-    for readings, its_prior in tasks if check_scale else ():
-        scale.check_scale(scale.first_readings(readings), its_prior)
-    return [Fold(np.unique(readings.subject), methods, its_prior) for readings, its_prior in tasks]
+    Args:
+        values: With `subjects` and `times`, one marker's readings, as for `screen`.
+        kinds: Any of "spike" (the last reading), "step" and "ramp".
+        sizes: Factors, or with `unit="sd"` multiples of each subject's own SD. By default five
+            rises, or five falls for `side="lower"`.
+        length: The readings that a step or ramp lasts.
+        history: The fewest unchanged readings before it.
+        alphas: As for `cross_validate`, like `methods`.
+        **options: The other options of `cross_validate`, such as `prior`, `side` and `strata`.
 
+    Returns:
+        A row for each prior, change, method and α, for `report.plot_power`.
 
-def _fitted(
-    cohort: Cohort, clean: np.ndarray, label: str, recipe: Recipe, scheme: Scheme
-) -> tuple[list[Fold], list[str]]:
-    """Each stratum is a study of its own."""
-    readings, folds, notes = cohort.readings, [], []
-    names = [label]
-    if cohort.strata is not None:
-        names = [f"{label}, stratum {label_text(name)}" for name in cohort.strata]
-    stratum = np.zeros(len(cohort.labels), int) if cohort.stratum is None else cohort.stratum
-    for i, name in enumerate(names):
-        training = readings.take(clean & (stratum[readings.subject] == i))
-        with located(f"fitting {name} with subjects held out"):
-            its_folds, note = scheme.fit(training, np.flatnonzero(stratum == i), recipe)
-        folds += its_folds
-        notes.append(f"{name}: {note}")
-    return folds, notes
-
-
-def _judge(
-    readings: Readings, study: Study, label: str, folds: Sequence[Fold], plan: Plan, scheme: Scheme
-) -> list[Outcome]:
-    size = len(readings.row)
-    n = np.full(size, -1, np.int32)
-    scores = {
-        method: np.full((len(plan.alphas) if method in evidence.USE_ALPHA else 1, size), np.nan)
-        for method in scheme.methods
-    }
-    tasks = list(_tasks(readings, study, folds, plan))
-    for found in scheme.runner.map("Screening", evidence.gather, tasks):
-        n[found.row] = found.n
-        for method, score in found.scores.items():
-            scores[method][:, found.row] = score
-    if not (n[study.clean] >= 0).any():
-        raise ValueError(f"no clean reading can be tested under {label}: check the values")
-    return [study.outcome(label, m, n, scores[m], plan.cutoffs()) for m in scheme.methods]
-
-
-def _tasks(readings: Readings, study: Study, folds: Sequence[Fold], plan: Plan) -> Iterator[Any]:
-    """The same parts with or without a cluster, so that the results are the same too."""
-    begin = np.append(np.flatnonzero(segments.starts(readings.subject)), len(readings.row))
-    for fold in folds:
-        length = np.diff(begin)[fold.subjects]
-        member = np.repeat(np.arange(len(length)), length)
-        rows = begin[fold.subjects][member] + segments.positions(member)
-        large = len(readings.row) >= TABLES_FROM and len(rows) >= _FOLD_WITH_TABLES
-        for part in segments.chunks(member, CLUSTER_PART):
-            its_fold = fold.take(slice(member[part.start], member[part.stop - 1] + 1))
-            these = rows[part]
-            yield (
-                readings.take(these),
-                study.exposed[these],
-                its_fold,
-                plan._replace(tabulate=large),
-            )
-
-
-def _remarks(
-    readings: Readings, study: Study, outcomes: Sequence[Outcome], plan: Plan
-) -> Iterator[str]:
-    label, n = outcomes[0].prior, outcomes[0].n
-    if untested := int(((n < 0) & ~np.isnan(readings.value)).sum()):
-        yield f"{label}: not tested, being impossible or without a time: {untested:,} readings."
-    for outcome in outcomes:
-        if outcome.method == "bayes" and (failed := int(((n >= 0) & ~outcome.tested).sum())):
-            yield f"{label}: not tested, as the model did not converge: {failed:,} readings."
-        if outcome.method == "wada-2004":
-            yield "wada-2004 has no α, and its limit of 4 is meant for T/E."
-    if study.exposed.any():
-        which = "all of that subject's" if plan.whole_basal else "that subject's earlier"
-        yield f"{label}: each exposed reading is judged on {which} unexposed readings."
+    Example:
+        >>> values = own.simulate("te-male", 200, 10)
+        >>> found = own.power_curves(values, prior="te-male", kinds="spike", sizes=[1.2, 5])
+        >>> (found.to_dict()["subject_sensitivity"][::3] > 0.5).tolist()
+        [False, True]
+    """
+    power.planned(kinds, sizes, unit, length, history)  # before the long fit
+    if isinstance(values, Mapping):
+        raise ValueError("changes are planted in one marker: give its values alone")
+    sweep = cross_validate(values, subjects, times, alphas=alphas, methods=methods, **options)
+    shape: dict[str, Any] = {"unit": unit, "length": length, "history": history}
+    return sweep.power_curves(kinds, sizes, client=options.get("client"), **shape)

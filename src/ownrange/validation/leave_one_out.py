@@ -18,7 +18,7 @@ from ownrange.fitting.estimation import Optimum
 from ownrange.fitting.likelihood import likelihood
 from ownrange.fitting.structure import Form, Structure
 from ownrange.priors.prior import Prior
-from ownrange.validation.refitting import Fold, Runner, fit_form, training_data
+from ownrange.validation.refitting import Fold, Runner, fit_form, for_trends, training_data
 
 # Below this, one subject can change which optimum is the best, so each refit starts afresh.
 SERIES_FROM = 60  # subjects
@@ -47,11 +47,11 @@ def leave_one_out(
 
     Subjects with none of the `readings` get the fit to all.
     """
-    (shifts,) = runner.map("Fitting", series_shifts, [(readings, form)])
+    (shifts,) = runner.map("Fitting", series_shifts, [(readings, form, methods)])
     where = np.searchsorted(subjects, shifts.subjects)
     theta = np.tile(shifts.full, (len(subjects), 1))
     theta[where] = shifts.theta
-    shared = Fold(subjects, methods, shifts.prior, shifts.structure, theta)
+    shared = Fold(subjects, methods, shifts.prior, shifts.structure, theta, shifts.full)
 
     worst = np.argsort(-shifts.error)[: np.count_nonzero(shifts.error > TOLERANCE)]
     most = _most_refits(len(where))
@@ -80,11 +80,12 @@ def _refit_each(readings: Readings, form: Form, fold: Fold, warm: bool) -> list[
     for subject, start in zip(fold.subjects, fold.theta, strict=True):
         others = readings.take(readings.subject != subject)
         prior = fit_form(others, form, start if warm else None)
+        prior = replace(prior, persistence=fold.prior.persistence)
         folds.append(Fold(np.array([subject]), fold.methods, prior))
     return folds
 
 
-def series_shifts(readings: Readings, form: Form) -> Shifts:
+def series_shifts(readings: Readings, form: Form, methods: tuple[str, ...]) -> Shifts:
     found = estimation.estimate(form, training_data(readings, form), estimation.PRECISE)
     size, width = len(found.data.subjects), found.structure.blocks["abnormal"].start
     delta, error = np.zeros((size, len(found.theta))), np.full(size, np.inf)
@@ -98,7 +99,8 @@ def series_shifts(readings: Readings, form: Form) -> Shifts:
             delta, error = series.solve()
     theta = found.theta + delta
     structure = replace(found.structure, subjects=size - 1)
-    return Shifts(structure, found.theta, found.prior(), found.data.subjects, theta, error)
+    prior = for_trends(found.prior(), readings, methods)
+    return Shifts(structure, found.theta, prior, found.data.subjects, theta, error)
 
 
 class _Series:

@@ -1,46 +1,46 @@
 """Fit a prior as `fit_prior` does, without its report, to the subjects that a fold leaves in."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ownrange.cohort.layout import Readings
 from ownrange.fitting import estimation, training
-from ownrange.fitting.fit import by_pairs
+from ownrange.fitting.fit import MOST_CALIBRATED, by_pairs
 from ownrange.fitting.likelihood import TrainingData
 from ownrange.fitting.selection import Selection, Wishes
-from ownrange.fitting.structure import Form, Structure
+from ownrange.fitting.structure import TERMS, Form, Structure
 from ownrange.kernels.parameters import Parameters
 from ownrange.models.families import FAMILIES
 from ownrange.models.questions import repeated
 from ownrange.priors.prior import Prior
+from ownrange.models.bayes import Bayes
+from ownrange.screening import verdicts
+from ownrange.screening.parts import testable
+from ownrange.screening.scores import estimate_persistence
+from ownrange.screening.screen import engine_for
 from ownrange.workers import starmap
 
 T = TypeVar("T")
+
+TAILS_LEVEL = 0.001  # a judge asks for one, though tails do not depend on it
 
 
 class Recipe(NamedTuple):
     """The arguments of `fit_prior` that define a model."""
 
     estimator: str
-    family: str
-    components: int | None
-    drift: bool | None
-    outliers: bool | None
+    wishes: Wishes
     seed: int
 
     @property
     def chooses(self) -> bool:
         """Whether any part of the model's form is left to the data."""
-        if self.family == "auto" or self.components is None:
-            return True
-        return bool(FAMILIES[self.family].terms) and None in (self.drift, self.outliers)
-
-    @property
-    def wishes(self) -> Wishes:
-        fading = None if self.drift is None else False
-        return Wishes(self.family, self.components, self.drift, fading, self.outliers)
+        family = FAMILIES.get(self.wishes.family)
+        parts = ("components", "abnormal", *(family.terms if family else ()))
+        return family is None or any(getattr(self.wishes, part) is None for part in parts)
 
 
 class Fold(NamedTuple):
@@ -54,15 +54,26 @@ class Fold(NamedTuple):
     prior: Prior
     structure: Structure | None = None
     theta: np.ndarray | None = None
+    full: np.ndarray | None = None  # the θ of `prior`
 
     def prior_for(self, subject: int) -> Prior:
         if self.structure is None or self.theta is None:
             return self.prior
         theta = self.theta[np.searchsorted(self.subjects, subject)]
         shared = {
-            name: getattr(self.prior, name) for name in ("abnormal", "nonnegative", "covariates")
+            name: getattr(self.prior, name) for name in ("abnormal", "nonnegative", "persistence")
         }
         return self.structure.prior(theta, **shared)
+
+    def prepared(self, readings: Readings) -> Readings:
+        """Testable readings with their steps and shifts, and subjects numbered within the fold."""
+        readings = self.prior.prepared(readings.take(testable(readings, self.prior)))
+        readings = readings._replace(subject=np.searchsorted(self.subjects, readings.subject))
+        if self.structure is None or self.theta is None or not self.prior.covariates:
+            return readings
+        change = self.structure.coefficients(self.theta - self.full)[readings.subject]
+        change = (self.structure.design.matrix(readings.covariates) * change).sum(axis=1)
+        return readings._replace(shift=readings.shift + change)
 
     def by_subject(self) -> Parameters | None:
         """Indexed by position in `subjects`."""
@@ -92,10 +103,11 @@ class Runner(NamedTuple):
 
 
 def choose_form(readings: Readings, recipe: Recipe) -> Form:
+    wishes = recipe.wishes
     if not recipe.chooses:
-        drift, outliers = bool(recipe.drift), bool(recipe.outliers)
-        return Form(recipe.family, recipe.components or 1, drift, outliers=outliers)
-    return Selection(readings, recipe.wishes, recipe.seed, lambda _: None).choose()
+        terms = {term: bool(getattr(wishes, term)) for term in TERMS}
+        return Form(wishes.family, wishes.components or 1, **terms)
+    return Selection(readings, wishes, recipe.seed, lambda _: None).choose()
 
 
 def forms_by_method(form: Form, methods: Sequence[str]) -> dict[Form, tuple[str, ...]]:
@@ -115,6 +127,18 @@ def fit_form(readings: Readings, form: Form, start: np.ndarray | None = None) ->
     return estimation.maximise(data.structure(form), data, start, estimation.PRECISE).prior()
 
 
+def for_trends(prior: Prior, readings: Readings, methods: Sequence[str]) -> Prior:
+    """The prior with the correction that its training readings show for trends and sequences."""
+    if "bayes" not in methods:
+        return prior
+    readings = prior.prepared(readings.take(testable(readings, prior)).take(slice(MOST_CALIBRATED)))
+    judge = Bayes(prior.model, tabulate=engine_for(len(readings.row)) == "tables")
+    baseline = readings.joining()
+    questions = verdicts.questions_for(readings, readings.previous(baseline))
+    tails = judge(readings.take(baseline), questions, TAILS_LEVEL, None).tails
+    return replace(prior, persistence=estimate_persistence(readings, tails))
+
+
 def training_data(readings: Readings, form: Form) -> TrainingData:
     family = FAMILIES[form.family]
     return TrainingData.of(training.training_set(readings, family), family)
@@ -128,9 +152,9 @@ def refit(
     for subjects in held_out:
         others = readings.take(~np.isin(readings.subject, subjects))
         if recipe.estimator == "likelihood":
-            forms = forms_by_method(choose_form(others, recipe), methods)
-            folds += [Fold(subjects, its, fit_form(others, form)) for form, its in forms.items()]
+            for form, its in forms_by_method(choose_form(others, recipe), methods).items():
+                folds.append(Fold(subjects, its, for_trends(fit_form(others, form), others, its)))
         else:
-            prior = by_pairs(others, recipe.estimator, recipe.components)
+            prior = by_pairs(others, recipe.estimator, recipe.wishes.components)
             folds.append(Fold(subjects, methods, prior))
     return folds

@@ -1,201 +1,279 @@
-"""The result of a cross-validation: counts of false and true positives, with intervals."""
+"""The result of a cross-validation, and the further tables that follow from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
 
-from ownrange import arguments
-from ownrange.priors.prior import Prior
-from ownrange.results import Result, text_table
-from ownrange.screening.rates import rates
-from ownrange.validation.refitting import Fold
+from ownrange import accuracy, arguments
+from ownrange.screening.doping import KINDS
+from ownrange.validation import matching, performance, power
+from ownrange.validation.design import Design, Intervals
+from ownrange.validation.performance import MEASURES, Performance, Row, with_bounds
+from ownrange.validation.presentation import (
+    Columns,
+    Presented,
+    Section,
+    StudyTable,
+    areas,
+    as_columns,
+    band_names,
+    delays,
+    multiples_of_alpha,
+    percentages,
+    settings,
+    whole_numbers,
+)
+from ownrange.validation.refitting import Runner
 
 EDGES = (0, 1, 2, 3, 4, 5, 6, 11, 21)
-_MOST_SHOWN = 120  # rows
+HEADINGS = {
+    "screen_sensitivity": "readings %",
+    "subject_sensitivity": "subjects %",
+    "sensitivity": "paper's protocol %",
+}
 
 
-class Outcome(NamedTuple):
-    """One method under one candidate prior. Arrays run over the cohort's sorted readings."""
-
-    prior: str
-    method: str
-    n: np.ndarray  # readings in the baseline; -1 for a reading that is missing or impossible
-    tested: np.ndarray
-    flags: list[np.ndarray]  # for each α, the positions of the flagged readings
-    matched: np.ndarray  # [α, 2] false-positive rate and sensitivity at the matched cutoff
-
-
-class Study(NamedTuple):
-    """What all outcomes share."""
-
-    alphas: tuple[float, ...]
-    subject: np.ndarray  # of each reading
-    clean: np.ndarray
-    exposed: np.ndarray
-    n_resamples: int
-    confidence: float
-    seed: int
-
-    def outcome(
-        self, prior: str, method: str, n: np.ndarray, scores: np.ndarray, cutoffs: np.ndarray
-    ) -> Outcome:
-        """From the method's evidence, which is [1, N] or [α, N]."""
-        tested = ~np.isnan(scores[0])
-        scores = np.broadcast_to(scores, (len(cutoffs), len(n)))
-        flags = [np.flatnonzero(s > cutoff) for s, cutoff in zip(scores, cutoffs, strict=True)]
-        clean, exposed = self.clean & tested, self.exposed & (n >= 0)
-        matched = np.full((len(cutoffs), 2), np.nan)
-        for i, alpha in enumerate(self.alphas if clean.any() and exposed.any() else ()):
-            # The lowest cutoff that no more than a share α of the clean tests exceed.
-            rank = max(clean.sum() - 1 - int(alpha * clean.sum() + 1e-9), 0)
-            cutoff = np.partition(scores[i, clean], rank)[rank]
-            matched[i] = np.mean(scores[i, clean] > cutoff), np.mean(scores[i, exposed] > cutoff)
-        return Outcome(prior, method, n, tested, flags, matched)
+class Differences(StudyTable):
+    """Each method's matched sensitivities minus those of a reference method."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Counts(Result):
-    """A tidy table. docs/validation.md defines the columns."""
+class Sweep(Presented):
+    """One row for each candidate prior, method and α. docs/validation.md defines the columns."""
 
-    columns: Mapping[str, np.ndarray]
-
-    def to_dict(self) -> dict[str, np.ndarray]:
-        return dict(self.columns)
-
-    def summary(self) -> str:
-        table = self.columns
-        shown = {name: table[name] for name in ("prior", "method", "alpha")}
-        if len(set(table["prior"])) == 1:
-            del shown["prior"]
-        if "n" in table:
-            shown["n"] = np.array(band_names(table["n"], table["n_max"]))
-        shown |= {"tests": table["tests"], "false": table["false_positives"]}
-        shown["rate/α (interval)"] = self._with_interval("rate", 1 / table["alpha"], ".2f")
-        shown["in subjects"] = table["flagged_subjects"]
-        if "sensitivity" in table:
-            shown["sensitivity %"] = self._with_interval("sensitivity", 100, ".0f")
-        if "matched_sensitivity" in table:
-            shown["matched %"] = np.array([f"{100 * s:.0f}" for s in table["matched_sensitivity"]])
-        return text_table(shown, _MOST_SHOWN)
-
-    def _with_interval(self, name: str, scale: Any, form: str) -> np.ndarray:
-        rows = np.array([self.columns[name + end] * scale for end in ("", "_low", "_high")]).T
-        return np.array(
-            ["-" if np.isnan(x) else f"{x:{form}} ({a:{form}}-{b:{form}})" for x, a, b in rows]
-        )
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Sweep(Result):
-    """One row for each candidate prior, method and α."""
-
-    side: str
     notes: tuple[str, ...]  # how the priors were fitted, and what was left out
-    _study: Study
-    _outcomes: tuple[Outcome, ...]
-    _labels: np.ndarray
-    _folds: Mapping[str, Sequence[Fold]]
+    _design: Design
+    _intervals: Intervals
+    _rows: tuple[Performance, ...]
+
+    @property
+    def side(self) -> str:
+        return self._design.criteria.side
 
     @property
     def confidence(self) -> float:
-        return self._study.confidence
+        return self._intervals.confidence
 
     def to_dict(self) -> dict[str, np.ndarray]:
-        return self._overall.to_dict()
+        return dict(self._columns)
 
-    def by_n(self, edges: Any = EDGES) -> Counts:
-        """The same counts in bands of the number of baseline readings, which start at `edges`."""
+    def by_n(self, edges: Any = EDGES) -> StudyTable:
+        """The counts of the paper's protocol, in bands of the number of baseline readings.
+
+        Args:
+            edges: The least n of each band.
+
+        Returns:
+            A row for each prior, method, α and band.
+
+        Example:
+            >>> sweep = own.cross_validate(own.simulate("te-male", 30, 5), prior="te-male")
+            >>> sweep.by_n([0, 3]).to_dict()["tests"][:2].tolist()
+            [90, 60]
+        """
         starts = arguments.numbers(edges, "edges")
         whole = starts.ndim == 1 and starts.size and (np.floor(starts) == starts).all()
         if not whole or starts[0] != 0 or not (np.diff(starts) > 0).all():
             raise ValueError(f"edges must be increasing whole numbers from 0, not {edges!r}")
-        longest = max(int(outcome.n.max()) for outcome in self._outcomes)
+        longest = max(int(row.labelled.n.max()) for row in self._rows)
         starts = starts[starts <= longest].astype(int)
-        columns = _count(self._study, self._outcomes, starts)
-        settings = {name: columns.pop(name) for name in ("prior", "method", "alpha")}
-        bands = {"n": starts, "n_max": np.append(starts[1:] - 1, longest)}
-        rows = len(settings["alpha"])
-        return Counts(settings | {k: np.resize(v, rows) for k, v in bands.items()} | columns)
+        bands = list(zip(starts, np.append(starts[1:] - 1, longest), strict=True))
+        table = as_columns(
+            [
+                row.settings() | {"n": least, "n_max": most} | self._counts(row, least, most)
+                for row in self._rows
+                for least, most in bands
+            ]
+        )
+        return StudyTable(table, self.confidence, self._protocol(table))
 
-    def prior_for(self, subject: Any, prior: str | None = None) -> Prior:
+    def differences(self, reference: str | None = None, prior: str | None = None) -> Differences:
+        """Paired differences in sensitivity at matched specificity.
+
+        Args:
+            reference: The method that is subtracted; by default the first.
+            prior: The candidate of that method, to compare priors too. By default each row is
+                compared with the reference under its own prior.
+
+        Returns:
+            A row for each other method, prior and α, with the three matched sensitivities as
+            differences. An interval above zero means that the row's method finds more.
+
+        Example:
+            >>> cohort = own.simulate("te-male", 400, 8, doping=own.Doping("spike", 2, 0.2))
+            >>> sweep = own.cross_validate(cohort.values, exposed=cohort.exposed, prior="te-male")
+            >>> bool(sweep.differences("bayes").to_dict()["matched_screen_sensitivity"][0] < 0)
+            True
+        """
+        self._needs_exposure()
+        methods = self._design.criteria.methods
+        reference = next(iter(methods)) if reference is None else reference
+        arguments.choice(reference, "reference", methods)
+        if prior is not None:
+            self._design.candidate(prior)
+        index = {(row.prior, row.method, row.alpha): i for i, row in enumerate(self._rows)}
+        rows = []
+        for i, row in enumerate(self._rows):
+            j = index[prior or row.prior, reference, row.alpha]
+            if i == j:
+                continue
+            rows.append(
+                row.settings() | {"reference": reference, "reference_prior": prior or row.prior}
+            )
+            for k, measure in enumerate(MEASURES):
+                name = f"matched_{measure}"
+                paired = matching.difference(self._replicates[i, k], self._replicates[j, k])
+                gain = self._columns[name][i] - self._columns[name][j]
+                rows[-1] |= with_bounds(name, matching.interval(gain, paired, self.confidence))
+        if not rows:
+            raise ValueError("differences need two methods, or two priors and prior= naming one")
+        table, other = as_columns(rows), reference + f" under {prior}" * (prior is not None)
+        title = f"Points of sensitivity above {other}, at a false-positive rate of α"
+        return Differences(table, self.confidence, self._matched(title, table))
+
+    def roc(self, prior: str | None = None) -> accuracy.Panel:
+        """Each method's ROC curve over subjects: those ever exposed against the others.
+
+        A subject's score is their smallest p-value, allowing for their number of tests, and for
+        `overall` their `overall_p`. It knows no labels.
+
+        Args:
+            prior: The candidate; by default the first.
+
+        Returns:
+            The curves by method, as from `own.roc`, for `report.plot_roc` and `own.compare_roc`.
+
+        Example:
+            >>> cohort = own.simulate("te-male", 200, 8, doping=own.Doping("spike", 4, 0.2))
+            >>> sweep = own.cross_validate(cohort.values, exposed=cohort.exposed, prior="te-male")
+            >>> sweep.roc()["bayes"].auc > 0.9
+            True
+        """
+        self._needs_exposure()
+        chosen = self._design.candidate(prior), self._rows[0].alpha
+        rows = [row for row in self._rows if (row.prior, row.alpha) == chosen]
+        cases = self._subject_scores(rows[0])[1]
+        if cases.all():
+            raise ValueError("every subject has an exposed reading, so there is no curve over them")
+        return accuracy.roc({row.method: self._subject_scores(row)[0] for row in rows}, cases)
+
+    def power_curves(
+        self,
+        kinds: Any = KINDS,
+        sizes: Any = None,
+        *,
+        unit: str = "factor",
+        length: int = power.LENGTH,
+        history: int = power.HISTORY,
+        client: Any = None,
+    ) -> power.PowerCurves:
+        """Plant changes in the clean subjects' series, and judge them under this sweep's priors.
+
+        The arguments and the result are those of `own.power_curves`.
+        """
+        plan = power.planned(kinds, sizes, unit, length, history, self.side)
+        return power.measure(self._design, plan, self._intervals, Runner(client, lambda _: None))
+
+    def prior_for(self, subject: Any, prior: str | None = None) -> Any:
         """The prior that judged a subject. `prior` names the candidate, by default the first."""
-        name = next(iter(self._folds)) if prior is None else prior
-        folds = self._folds[arguments.choice(name, "prior", self._folds)]
-        for index in np.flatnonzero(self._labels == subject).tolist():
-            its = [fold for fold in folds if index in fold.subjects]
-            return max(its, key=lambda fold: "bayes" in fold.methods).prior_for(index)
-        raise ValueError(f"there is no subject {subject!r} in this cohort")
+        return self._design.prior_for(subject, self._design.candidate(prior))
 
-    @cached_property
-    def _overall(self) -> Counts:
-        columns = _count(self._study, self._outcomes, np.zeros(1, int))
-        if self._study.exposed.any():
-            rate, sensitivity = np.concatenate([outcome.matched for outcome in self._outcomes]).T
-            columns |= {"matched_rate": rate, "matched_sensitivity": sensitivity}
-        return Counts(columns)
+    def sections(self) -> Sequence[Section]:
+        table = self._columns
+        if "sensitivity" not in table:
+            return [self._protocol(table)]
+        cells = settings(table) | {"rate/α": multiples_of_alpha(table, "screen_rate")}
+        cells |= {HEADINGS[name]: percentages(table, name) for name in list(MEASURES)[:2]}
+        cells |= delays(table)
+        cases = (
+            f"{table['exposed'].max():,} exposed readings of {table['exposed_subjects'].max():,}"
+        )
+        return [
+            Section(self._titled(f"Found by screening, with no labels: {cases} subjects"), cells),
+            self._matched("Found with each cutoff moved to a false-positive rate of α", table),
+            self._protocol(table),
+        ]
 
     def summary(self) -> str:
-        sides = "both sides" if self.side == "both" else f"{self.side} side"
-        title = (
-            f"False positives among {self.to_dict()['subjects'].max():,} clean subjects, {sides}, "
-            f"with {100 * self.confidence:g}% intervals:"
+        return "\n".join([super().summary(), *self.notes])
+
+    @cached_property
+    def _columns(self) -> Columns:
+        rows = [row.settings() | self._counts(row) for row in self._rows]
+        if self._design.truth.exposed.any():
+            for cells, row, resampled in zip(rows, self._rows, self._replicates, strict=True):
+                cells |= self._screened(row) | self._at_matched_rates(row, resampled)
+        return as_columns(rows)
+
+    def _screened(self, row: Performance) -> Row:
+        """With no labels."""
+        truth, confidence = self._design.truth, self.confidence
+        false = performance.false_positives(row.blind, truth, confidence)
+        cells = {f"screen_{name}": false[name] for name in ("rate", "rate_low", "rate_high")}
+        cells |= performance.detections(row.blind, truth, confidence)
+        scores, cases = self._subject_scores(row)
+        auc = [np.nan] * 3
+        if min(cases.sum(), (~cases).sum()) > 1:
+            auc = list(accuracy.roc(scores, cases).auc_interval(confidence=confidence)[:3])
+        return cells | with_bounds("subject_auc", auc)
+
+    def _at_matched_rates(self, row: Performance, resampled: np.ndarray) -> Row:
+        cells: Row = {}
+        for measure, its in zip(MEASURES, resampled, strict=True):
+            cells |= performance.matched(measure, row.matches[measure], its, self.confidence)
+        return cells
+
+    def _subject_scores(self, row: Performance) -> tuple[np.ndarray, np.ndarray]:
+        """−log₁₀ p of the subjects that can be judged, and whether each was ever exposed."""
+        truth, judged = self._design.truth, ~np.isnan(row.subject_p)
+        scores = -np.log10(np.maximum(row.subject_p[judged], np.finfo(float).tiny))
+        return scores, truth.by_subject(truth.exposed)[judged] > 0
+
+    @cached_property
+    def _replicates(self) -> np.ndarray:
+        """[rows, measures, 2, resamples]"""
+        matches = [row.matches[measure] for row in self._rows for measure in MEASURES]
+        found = matching.replicates(matches, self._intervals.n_resamples, self._intervals.seed)
+        return found.reshape(len(self._rows), len(MEASURES), 2, -1)
+
+    def _counts(self, row: Performance, least: int = 0, most: float = np.inf) -> Row:
+        """By the paper's protocol, among the readings with so many in their baseline."""
+        truth, within = self._design.truth, (row.labelled.n >= least) & (row.labelled.n <= most)
+        band = truth._replace(clean=truth.clean & within, exposed=truth.exposed & within)
+        counts = performance.false_positives(row.labelled, band, self.confidence)
+        if row.matches:
+            counts |= performance.true_positives(row.labelled, band, self.confidence)
+        return counts
+
+    def _protocol(self, table: Columns) -> Section:
+        cells = settings(table)
+        if "n" in table:
+            cells["n"] = band_names(table["n"], table["n_max"])
+        cells["tests"], cells["false"] = (
+            whole_numbers(table[k]) for k in ("tests", "false_positives")
         )
-        return "\n".join([title, self._overall.summary(), *self.notes])
+        cells["rate/α"] = multiples_of_alpha(table, "rate")
+        cells["in subjects"] = whole_numbers(table["flagged_subjects"])
+        title = f"False positives among {self._columns['subjects'].max():,} clean subjects"
+        if "sensitivity" in table:
+            cells["sensitivity %"] = percentages(table, "sensitivity")
+            title += ", and sensitivity by the paper's protocol, which uses the labels"
+        return Section(self._titled(title), cells)
 
+    def _matched(self, title: str, table: Columns) -> Section:
+        cells = {
+            heading: percentages(table, f"matched_{name}") for name, heading in HEADINGS.items()
+        }
+        if "subject_auc" in table:
+            cells["AUC of subjects"] = areas(table, "subject_auc")
+        return Section(self._titled(title), settings(table) | cells)
 
-def _count(study: Study, outcomes: Sequence[Outcome], edges: np.ndarray) -> dict[str, np.ndarray]:
-    """A row for each outcome, α and band of n, in that order."""
-    shape = len(outcomes), len(study.alphas), len(edges)
-    outcome, alpha, band = (index.ravel() for index in np.indices(shape))
-    trials_row = outcome * len(edges) + band
-    bands = [np.searchsorted(edges, o.n, side="right") - 1 for o in outcomes]
-    resampling = study.n_resamples, study.confidence, study.seed
+    def _titled(self, title: str) -> str:
+        return self._intervals.titled(title, self.side)
 
-    def by_subject(among: np.ndarray, chosen: Sequence[Sequence[np.ndarray]]) -> csr_array:
-        """For each outcome's sets of positions, counts of those `among`: a row for each band."""
-        subjects, column = np.unique(study.subject[among], return_inverse=True)
-        place = np.cumsum(among) - 1
-        blocks = []
-        for its_band, sets in zip(bands, chosen, strict=True):
-            for rows in (positions[among[positions]] for positions in sets):
-                cells = np.ones(len(rows), np.int32), (its_band[rows], column[place[rows]])
-                blocks.append(csr_array(cells, (len(edges), len(subjects))))
-        return vstack(blocks, format="csr")
-
-    columns = {
-        "prior": np.array([o.prior for o in outcomes], object)[outcome],
-        "method": np.array([o.method for o in outcomes], object)[outcome],
-        "alpha": np.array(study.alphas)[alpha],
-    }
-    flags, tested = [o.flags for o in outcomes], [[np.flatnonzero(o.tested)] for o in outcomes]
-    false, tests = by_subject(study.clean, flags), by_subject(study.clean, tested)
-    # The readings' rates and the subjects' share one set of resamples.
-    both = rates(
-        vstack([false, false.sign()], format="csr"),
-        vstack([tests, tests.sign()], format="csr"),
-        np.append(trials_row, trials_row + tests.shape[0]),
-        *resampling,
-    )
-    of_readings, of_subjects = zip(*(np.split(column, 2) for column in both), strict=True)
-    columns |= _named("tests", "false_positives", "rate", of_readings)
-    columns |= _named("subjects", "flagged_subjects", "subject_rate", of_subjects)
-    if study.exposed.any():
-        exposed = by_subject(study.exposed, [[np.flatnonzero(o.n >= 0)] for o in outcomes])
-        found = rates(by_subject(study.exposed, flags), exposed, trials_row, *resampling)
-        columns["exposed"] = found[0]
-        columns["exposed_tests"] = by_subject(study.exposed, tested).sum(axis=1)[trials_row]
-        columns |= _named("exposed", "true_positives", "sensitivity", found)
-    return columns
-
-
-def _named(trials: str, events: str, rate: str, found: Sequence[np.ndarray]) -> dict[str, Any]:
-    return dict(zip((trials, events, rate, f"{rate}_low", f"{rate}_high"), found, strict=True))
-
-
-def band_names(first: np.ndarray, last: np.ndarray) -> list[str]:
-    """Bands of n as they are shown: `0`, `1-2` and so on."""
-    return [f"{a}-{b}" if b > a else str(a) for a, b in zip(first, last, strict=True)]
+    def _needs_exposure(self) -> None:
+        if not self._design.truth.exposed.any():
+            raise ValueError("this sweep has no sensitivity: run it with exposed= (--exposed)")

@@ -10,10 +10,25 @@ from matplotlib.lines import Line2D
 from ownrange import arguments
 from ownrange.fitting.calibration import FlagRates
 from ownrange.report import style, wording
+from ownrange.report.studies.sensitivity import (
+    BLIND,
+    MATCHED,
+    SIZE,
+    by_method,
+    chosen_alpha,
+    line_names,
+    titled,
+)
 from ownrange.screening.prior_files import one_prior
-from ownrange.validation.sweep import Sweep, band_names
+from ownrange.validation.presentation import band_names
+from ownrange.validation.sweep import Sweep
 
-SIZE = (8.0, 4.4)
+_OBSERVED = "Observed false-positive rate, log scale"
+# The prefix of the columns, and the title.
+_AGAINST_RATE = {
+    "screen": ("screen_", "Found with no labels at each α"),
+    "sensitivity": ("", "Sensitivity by the paper's protocol at each α"),
+}
 _EARLIER = "Earlier readings of the subject"
 _RATIO = "Flag rate ÷ α, log scale"
 # Marks on an axis are drawn whole. An empty line would upset the figure's layout if it counted.
@@ -60,48 +75,63 @@ def plot_sweep(
     marker: str = "",
     ax: Axes | None = None,
 ) -> Axes:
-    """The result of `cross_validate`, with a line for each method and prior.
+    """The result of `cross_validate`, for each method and prior.
 
     Args:
-        show: "rate" for the false-positive rate against α; "n" for that rate by the number of
-            earlier readings; "sensitivity" for sensitivity against the observed rate.
-        alpha: Which one `show="n"` plots; by default the largest, which has the most flags.
+        show: "rate" for the false-positive rate against α, and "n" for that rate by the number of
+            earlier readings. With exposed readings: "screen" for the share that screening flags
+            against the observed rate, "found" for that share and the subjects' side by side,
+            "matched" for both at matched specificity, "delay" for the time to detection, and
+            "sensitivity" for the paper's protocol.
+        alpha: Which one to plot, where there is room for only one; by default the largest.
         marker: Its name, for the title.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> sweep = own.cross_validate(own.simulate("te-male", 100, 8), prior="te-male")
+        >>> ax = own.report.plot_sweep(sweep, show="n")
     """
-    arguments.choice(show, "show", ("rate", "n", "sensitivity"))
+    arguments.choice(show, "show", ("rate", "n", *_AGAINST_RATE, "found", "matched", "delay"))
     if not isinstance(sweep, Sweep):
         raise ValueError(f"give the result of cross_validate(), not a {type(sweep).__name__}")
     table = (sweep.by_n() if show == "n" else sweep).to_dict()
-    if show == "sensitivity" and "sensitivity" not in table:
+    if show not in ("rate", "n") and "sensitivity" not in table:
         raise ValueError("this sweep has no sensitivity: run cross_validate with exposed=")
-    alphas = np.unique(table["alpha"])
-    if alpha is not None and alpha not in alphas:
-        raise ValueError(f"alpha must be one of the sweep's: {', '.join(map(str, alphas))}")
-    ax, interval = style.axes(ax, SIZE), f"{100 * sweep.confidence:g}% intervals"
+    alpha, ax = chosen_alpha(table, alpha), style.axes(ax, SIZE)
     rates = [table[name] for name in ("rate", "rate_low", "rate_high")]
     tested = table["tests"] > 0
     if show == "rate":
-        _against_alpha(ax, _lines(table, tested, table["alpha"], *rates), alphas)
-        labels = "False positives", "α, log scale", "Observed false-positive rate, log scale"
+        _against_alpha(ax, _lines(table, tested, table["alpha"], *rates), np.unique(table["alpha"]))
+        labels = "False positives", "α, log scale", _OBSERVED
     elif show == "n":
-        alpha = alpha or float(alphas[-1])
         firsts, first, band = np.unique(table["n"], return_index=True, return_inverse=True)
         names = band_names(firsts, table["n_max"][first])
         rows = tested & (table["alpha"] == alpha)
         _by_band(ax, _lines(table, rows, band, *(rate / alpha for rate in rates)), names, True)
         labels = f"False positives at α = {alpha:g}", _EARLIER, _RATIO
+    elif show in _AGAINST_RATE:
+        prefix, title = _AGAINST_RATE[show]
+        hits = [table[f"{prefix}sensitivity{end}"] for end in ("", "_low", "_high")]
+        _sensitivity(ax, _lines(table, tested, table[f"{prefix}rate"], *hits))
+        labels = title, _OBSERVED, "Sensitivity"
+    elif show == "delay":
+        unit = "readings" if np.isnan(table["delay_days"]).all() else "days"
+        by_method(ax, table, alpha, {f"delay_{unit}": "Median of those found"})
+        labels = f"Delay at α = {alpha:g}", f"{unit.capitalize()} from onset to detection", ""
     else:
-        hits = [table[f"sensitivity{end}"] for end in ("", "_low", "_high")]
-        _sensitivity(ax, _lines(table, tested, table["rate"], *hits))
-        labels = "Sensitivity at each α", "Observed false-positive rate, log scale", "Sensitivity"
-    style.label(ax, f"{marker}: " * bool(marker) + f"{labels[0]}, with {interval}", *labels[1:])
+        by_method(ax, table, alpha, MATCHED if show == "matched" else BLIND)
+        ax.set_xlim(0, 1)
+        level = "a false-positive rate of" if show == "matched" else "α ="
+        labels = f"Found with no labels at {level} {alpha:g}", "Sensitivity", ""
+    confidence = None if show == "delay" else sweep.confidence
+    style.label(ax, titled(marker, labels[0], confidence), *labels[1:])
     return ax
 
 
 def _lines(table: Mapping[str, np.ndarray], rows: np.ndarray, *columns: np.ndarray) -> Lines:
-    names = table["method"].astype(str)
-    if len(set(table["prior"])) > 1:
-        names = np.array([f"{m}, {p}" for m, p in zip(names, table["prior"], strict=True)])
+    names = line_names(table)
     order = np.lexsort((columns[0], table["alpha"]))
     chosen = {
         name: order[(rows & (names == name))[order]] for name in dict.fromkeys(names.tolist())

@@ -1,0 +1,149 @@
+"""Power curves: what each method would find, if changes were planted in a cohort's real series."""
+
+from itertools import product
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from ownrange import arguments
+from ownrange.cohort.layout import Readings
+from ownrange.screening.doping import KINDS, Doping
+from ownrange.validation import evidence, matching, performance
+from ownrange.validation.design import Design, Intervals
+from ownrange.validation.methods import several
+from ownrange.validation.performance import Evidence, Flags, Row, Truth, subject_tests
+from ownrange.validation.presentation import (
+    Section,
+    StudyTable,
+    as_columns,
+    delays,
+    multiples_of_alpha,
+    percentages,
+    settings,
+)
+from ownrange.validation.refitting import Fold, Runner
+
+SIZES = {"factor": (1.25, 1.5, 2.0, 3.0, 4.0), "sd": (1.0, 2.0, 3.0, 4.0, 6.0)}
+LENGTH = 4  # readings that a step or ramp lasts
+HISTORY = 3  # unchanged readings before it, at least
+MOST_CHANGES = 300
+
+
+class PowerCurves(StudyTable):
+    """A row for each candidate prior, change, method and α. docs/validation.md has the columns."""
+
+
+class Planting(NamedTuple):
+    """Changes at the end of each series that has at least `least` readings."""
+
+    changes: tuple[Doping, ...]
+    least: int
+
+    def hosts(self, readings: Readings, truth: Truth) -> np.ndarray:
+        """Which subjects get the changes: those never exposed who have enough readings."""
+        present = readings.take(np.isfinite(readings.value) & ~np.isnan(readings.time))
+        days = np.bincount(present.subject[present.day_starts()], minlength=truth.subjects)
+        hosts = (days >= self.least) & (truth.by_subject(truth.exposed) == 0)
+        if not hosts.any():
+            raise ValueError(
+                f"no clean subject has readings on {self.least} days: plant a shorter change "
+                "(length), or ask for fewer readings before it (history)"
+            )
+        return np.asarray(hosts)
+
+
+def planned(
+    kinds: Any = KINDS,
+    sizes: Any = None,
+    unit: str = "factor",
+    length: int = LENGTH,
+    history: int = HISTORY,
+    side: str = "both",
+) -> Planting:
+    """From the arguments of `power_curves`."""
+    least = arguments.count(length, "length") + arguments.count(history, "history")
+    if sizes is None:
+        sizes = SIZES[arguments.choice(unit, "unit", SIZES)]
+        if side == "lower":
+            sizes = [1 / size if unit == "factor" else -size for size in sizes]
+    kinds, sizes = several(kinds, "kinds"), several(sizes, "sizes")
+    arguments.count(len(kinds) * len(sizes), "the number of changes", most=MOST_CHANGES)
+    changes = (
+        Doping(kind, size, 1.0, unit, onset=-1 if kind == "spike" else -length)
+        for kind, size in product(kinds, sizes)
+    )
+    return Planting(tuple(changes), least)
+
+
+def measure(
+    design: Design, planting: Planting, intervals: Intervals, runner: Runner
+) -> PowerCurves:
+    """Judge the hosts' series once as they are, and once with each change in all of them."""
+    if design.readings is None:
+        raise ValueError("changes are planted in one marker: give its values alone")
+    readings, criteria = design.readings, design.criteria
+    hosts = planting.hosts(readings, design.truth)
+    rows: list[Row] = []
+    matches: list[matching.Match | None] = []
+    for prior, its_folds in design.folds.items():
+        folds = cast(list[Fold], its_folds)
+        steps = evidence.rounding_steps(readings, folds)
+        unchanged = _Unchanged(evidence.collect(readings, folds, criteria, runner, hosts), design)
+        for change in planting.changes:
+            values, exposed = change.plant_in(readings, steps, hosts)
+            found = evidence.collect(
+                readings._replace(value=values), folds, criteria, runner, hosts
+            )
+            truth = design.truth._replace(exposed=exposed)
+            planted: Row = {"kind": change.kind, "size": float(change.size), "unit": change.unit}
+            for method in criteria.methods:
+                for i, flags in enumerate(Flags.of(found, method, criteria)):
+                    alpha = criteria.alphas[i]
+                    row: Row = {"prior": prior, **planted, "method": method, "alpha": alpha}
+                    row |= unchanged.rates(method, i, truth, intervals.confidence)
+                    rows.append(row | performance.detections(flags, truth, intervals.confidence))
+                    controls = subject_tests(unchanged.subject_p[method][i], hosts)
+                    cases = subject_tests(found.of_subjects(method, i, truth.subject), hosts)
+                    matches.append(matching.match(controls, cases, alpha, truth.subjects))
+    resampled = matching.replicates(matches, intervals.n_resamples, intervals.seed)
+    for row, one, its in zip(rows, matches, resampled, strict=True):
+        row |= performance.matched("subject_sensitivity", one, its, intervals.confidence)
+    table = as_columns(rows)
+    title = f"Found when planted at the end of {hosts.sum():,} clean subjects' series"
+    section = Section(intervals.titled(title, criteria.side), _cells(table))
+    return PowerCurves(table, intervals.confidence, section)
+
+
+class _Unchanged:
+    """The hosts as they are: the controls of every change."""
+
+    def __init__(self, found: Evidence, design: Design) -> None:
+        methods, alphas = design.criteria.methods, range(len(design.criteria.alphas))
+        self.flags = {method: Flags.of(found, method, design.criteria) for method in methods}
+        self.subject_p = {
+            method: [found.of_subjects(method, i, design.truth.subject) for i in alphas]
+            for method in methods
+        }
+
+    def rates(self, method: str, alpha: int, truth: Truth, confidence: float) -> Row:
+        """The rate over all readings, and the share flagged where the change will be."""
+        flags = self.flags[method][alpha]
+        false, tests = truth.by_subject(flags.flagged), truth.by_subject(flags.tested)
+        chance = performance.detections(flags, truth, confidence)["subject_sensitivity"]
+        return performance.rate_columns("rate", false, tests, confidence) | {"chance": chance}
+
+
+def _cells(table: dict[str, np.ndarray]) -> dict[str, Any]:
+    sizes = [
+        f"×{size:.3g}" if unit == "factor" else f"{size:+g} SD"
+        for size, unit in zip(table["size"], table["unit"], strict=True)
+    ]
+    return {
+        "kind": list(table["kind"]),
+        "size": sizes,
+        **settings(table),
+        "rate/α": multiples_of_alpha(table, "rate"),
+        "subjects %": percentages(table, "subject_sensitivity"),
+        "matched %": percentages(table, "matched_subject_sensitivity"),
+        **delays(table),
+    }
