@@ -19,7 +19,20 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 ALPHA = 0.01
 # Small cohorts are matched at 5%, since 1% of them is a subject or two.
 ALPHAS = (ALPHA, 0.05)
-BLOOD = ["HGB", "HCT", "RBC", "MCV", "PLT", "NEUTAB", "LYMAB", "MONOAB", "HSCRP", "ALB", "CHOL", "HDL"]
+BLOOD = [
+    "HGB",
+    "HCT",
+    "RBC",
+    "MCV",
+    "PLT",
+    "NEUTAB",
+    "LYMAB",
+    "MONOAB",
+    "HSCRP",
+    "ALB",
+    "CHOL",
+    "HDL",
+]
 
 
 def by_method(result, name, alpha):
@@ -117,7 +130,7 @@ def crp():
 
 
 def panel():
-    """Twelve blood markers of the same visits. A panel has methods of its own, so it prints them."""
+    """Twelve blood markers of the same visits. A panel's methods get their own table."""
     values, censored, options = infections(BLOOD)
     print(own.cross_validate(values, censored=censored, **options).to_markdown())
     return ()

@@ -1,19 +1,16 @@
 """The statistical figures of docs/validation.md: python benchmarks/validation_studies.py STUDY...
 
-The studies are pattern, refits, intervals and prevalence, on simulated cohorts, and hdl and psa,
-which read those files from ../shared/data.
+The studies are pattern, refits, intervals and prevalence, all on simulated cohorts.
 """
 
 import sys
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 
 import ownrange as own
-from ownrange import tables
 from ownrange.cohort.layout import lay_out
-from ownrange.fitting.selection import Form
+from ownrange.fitting.structure import Form
 from ownrange.priors.prior import Component, Drift, Outliers
 from ownrange.results import text_table
 from ownrange.screening.doping import Doping
@@ -24,7 +21,6 @@ from ownrange.validation.performance import Evidence, Truth, assess
 from ownrange.validation.refitting import fit_form
 from ownrange.validation.sweep import Sweep
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 DRIFTING = own.Prior("lognormal", (Component(1, 50, 1.3),), 0.1, 1.4, Drift(0.4), Outliers(0.03, 4))
 
 
@@ -47,8 +43,8 @@ def refits():
     It is relative to the limit or, if that is nearer zero, to the subject's median.
     """
     models = (
-        ("te-male", Form("normal-cv", 2, False, False)),
-        (DRIFTING, Form("lognormal", 1, True, True)),
+        ("te-male", Form("normal-cv", 2)),
+        (DRIFTING, Form("lognormal", 1, drift=True, outliers=True)),
     )
     for (source, form), size in product(models, (20, 200)):
         times = np.arange(10) * 90
@@ -82,13 +78,15 @@ def intervals():
     criteria = Criteria(dict.fromkeys(p), (0.01, 0.001), "upper")
 
     def tables(subjects, seed):
-        """Under a given prior a subject's p-values are the same in any cohort, so they are reused."""
+        """Under a given prior, a subject's p-values are the same in any cohort."""
         subject, marked = np.repeat(np.arange(len(subjects)), 10), exposed[subjects]
         control = np.repeat(~marked.any(axis=1), 10)
         truth = Truth(subject, np.full(len(subject), np.nan), control, marked.ravel())
         found = Evidence(0 * subject, {m: p[m][subjects].reshape(1, -1) for m in p}, np.empty(0))
         rows = tuple(assess("te-male", found, found, truth, criteria))
-        sweep = Sweep((), Design(criteria, truth, subjects, {}, None), Intervals(500, 0.95, seed), rows)
+        sweep = Sweep(
+            (), Design(criteria, truth, subjects, {}, None), Intervals(500, 0.95, seed), rows
+        )
         return {"": sweep.to_dict(), "difference in ": sweep.differences().to_dict()}
 
     large, rng, rows = tables(np.arange(len(values)), 0), np.random.default_rng(0), []
@@ -135,38 +133,8 @@ def prevalence():
     print(text_table({name: [row[name] for row in rows] for name in rows[0]}))
 
 
-def hdl():
-    """Two folds, a prior for each sex, and the form that `auto` picks for the men."""
-    (data,), _ = tables.load_readings(
-        DATA / "hdl.csv", tables.Columns("subject", "day", ["hdl"], stratum="sex")
-    )
-    form = {"family": "lognormal", "components": 2, "drift": True, "outliers": True}
-    print(
-        own.cross_validate(
-            data.values, data.subjects, data.times, strata=data.strata, folds=2, **form
-        )
-    )
-
-
-def psa():
-    """A case's samples from the four years before diagnosis count as exposed."""
-    with tables.open_table(DATA / "psa.csv") as table:
-        subject, value, case, years = table.matrix(["id", "marker1", "status", "t"])
-    exposed = (case == 1) & (years >= -4)
-    # A case with no such sample is no control either.
-    kept = (case == 0) | np.isin(subject, subject[exposed])
-    options = {"time_unit": "years", "side": "upper", "alphas": [0.05, 0.01, 0.001]}
-    sweep = own.cross_validate(
-        value[kept], subject[kept], years[kept], exposed=exposed[kept], **options
-    )
-    table = sweep.to_dict()
-    print(sweep)
-    print(f"Of {table['exposed'][0]} exposed readings, each method can test:")
-    print(dict(zip(table["method"], table["exposed_tests"].tolist(), strict=True)))
-
-
 if __name__ == "__main__":
-    studies = {f.__name__: f for f in (pattern, refits, intervals, prevalence, hdl, psa)}
+    studies = {f.__name__: f for f in (pattern, refits, intervals, prevalence)}
     for name in sys.argv[1:] or studies:
         print(f"\n{name}: {studies[name].__doc__ or ''}", flush=True)
         studies[name]()

@@ -30,6 +30,70 @@ def study(tmp_path):
     return cohort, tmp_path / "in.csv"
 
 
+@pytest.fixture
+def rules(tmp_path):
+    (tmp_path / "rules.py").write_text(
+        "import numpy as np\n"
+        "SCALE = 0.5\n"
+        "def jump(values, times):\n"
+        "    return np.r_[np.nan, np.exp(-abs(np.diff(values)) / SCALE)]\n"
+        "def peek(values, times):\n"
+        "    return np.exp(-abs(values - values.mean()))\n"
+    )
+    return tmp_path / "rules.py"
+
+
+def test_a_study_of_your_own_method_writes_its_tables_and_figure(cli, study, rules, tmp_path):
+    cohort, path = study
+    PRIOR.save(tmp_path / "hb.toml")
+    given = ("validate", path, "--prior", tmp_path / "hb.toml", "--alpha", 0.05)
+    files = {"-o": "s.tex", "--differences": "d.md", "--power": "p.csv", "--plot": "f.svg"}
+    outputs = [part for option, name in files.items() for part in (option, tmp_path / name)]
+    methods = ("--method", "bayes", "--method", f"{rules}:jump", "--reference", "jump")
+    planted = ("--plant", "step", "--size", 1.1, "--size", 1.2, "--length", 2)
+    assert cli(*given, *methods, *planted, *outputs).status == 0
+
+    def jump(values, times):
+        return np.r_[np.nan, np.exp(-abs(np.diff(values)) / 0.5)]
+
+    options = {
+        "prior": PRIOR,
+        "exposed": cohort.exposed,
+        "alphas": 0.05,
+        "methods": ["bayes", jump],
+    }
+    sweep = own.cross_validate(cohort.values, None, np.arange(6), **options)
+    tex, md, power, svg = ((tmp_path / name).read_text() for name in files.values())
+    assert (tex, md) == (sweep.to_latex(), sweep.differences("jump").to_markdown())
+    found = sweep.power_curves("step", [1.1, 1.2], length=2).to_dict()["detected_subjects"]
+    assert columns_of(power)["detected_subjects"] == list(map(str, found))
+    for title in ("Paired differences", "A planted step", "ROC curves", "Delay at", "no labels"):
+        assert title in svg
+    refused = cli(*given, "--method", f"{rules}:peek")
+    assert refused.status == 2 and "peek looks at later readings" in refused.err
+
+
+def test_a_panel_in_long_rows_gives_the_librarys_table(cli, tmp_path):
+    exposed = (np.arange(40)[:, None] < 10) & (np.arange(5) > 2)
+    values = {m: own.simulate(PRIOR, 40, 5, seed) * 1.06**exposed for seed, m in enumerate("ab")}
+    values["b"][::3, 1] = np.nan
+    panel = own.PanelPrior(dict.fromkeys("ab", PRIOR), np.eye(2), patterns={"up": {"a": 1, "b": 1}})
+    panel.save(tmp_path / "panel.toml")
+    subject, day = (np.tile(index.ravel(), 2) for index in np.indices(exposed.shape))
+    table = {"subject": subject, "day": day, "marker": np.repeat(["a", "b"], 200)}
+    table |= {"value": np.ravel(list(values.values())), "exposed": np.tile(exposed.ravel(), 2)}
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(table["value"])))
+    write_columns({name: column[rows] for name, column in table.items()}, tmp_path / "long.csv")
+    run = cli("validate", tmp_path / "long.csv", "--panel", "--prior", tmp_path / "panel.toml")
+    written = columns_of(run.out)
+    expected = own.cross_validate(
+        values, None, np.arange(5), prior=panel, exposed=exposed
+    ).to_dict()
+    assert written["method"][-4:] == ["up", "up", "up-trend", "up-trend"]
+    for name in ("tests", "false_positives", "screen_true_positives", "true_positives"):
+        assert written[name] == list(map(str, expected[name]))
+
+
 def test_the_command_gives_the_librarys_counts(cli, study, tmp_path):
     cohort, path = study
     run = cli("validate", path, *OPTIONS, "--alpha", 0.05, "--by-n", tmp_path / "n.csv")
@@ -60,7 +124,10 @@ def test_several_markers_and_priors_share_one_table(cli, tmp_path):
     [
         (("--exposed", "dosed"), "dosed"),
         (("--alpha", 5), "between 0 and 1"),
-        (("--method", "cusum"), "z-score"),
+        (("--method", "shewhart"), "z-score"),
+        (("--method", "absent.py:rule"), "absent.py"),
+        (("--size", 2), "--power"),
+        (("--panel",), "two markers"),
         (("--prior", "te-male"), "cannot come from this prior"),
     ],
 )
@@ -84,9 +151,10 @@ def test_the_input_is_never_overwritten(cli, study):
     assert study[1].read_bytes() == before
 
 
-def test_a_cluster_gives_the_local_results(cli, study, dask):  # noqa: F811
+def test_a_cluster_gives_the_local_results(cli, study, rules, dask):  # noqa: F811
     for folds in ((), ("--folds", 3)):
         command = ("validate", study[1], *OPTIONS, *folds, "--alpha", 0.2, "--alpha", 0.05)
+        command += ("--method", "overall", "--method", "peb", "--method", f"{rules}:jump")
         here, there = cli(*command), cli(*command, "--scheduler", dask.address)
         assert (there.status, there.out) == (0, here.out)
     assert all(dask.client.run(lambda dask_worker: dask_worker.state.executed_count).values())

@@ -72,12 +72,14 @@ def test_a_difference_is_paired(study):
     trend, bayes = (row(sweep, method=method, alpha=0.05) for method in ("trend", "bayes"))
     assert row(sweep.differences(), method="trend", alpha=0.05)[name] == trend[name] - bayes[name]
     alike = row(sweep.differences("trend"), method="cusum", alpha=0.05)
-    assert alike[f"{name}_high"] - alike[f"{name}_low"] < trend[f"{name}_high"] - trend[f"{name}_low"]
+    assert (
+        alike[f"{name}_high"] - alike[f"{name}_low"] < trend[f"{name}_high"] - trend[f"{name}_low"]
+    )
 
 
 @pytest.mark.parametrize(("controls", "cases", "alpha"), [(30, 15, 0.01), (300, 60, 0.05)])
 def test_matched_intervals_and_their_differences_cover(controls, cases, alpha):
-    """Two correlated methods score four readings a person, with half the variance between people."""
+    """Two correlated methods score four readings a person; half the variance is between people."""
     rng, shifts = np.random.default_rng(0), np.array([2.5, 1.8])
     truth = stats.norm.sf(stats.norm.isf(alpha) - shifts)
     subject = np.repeat(np.arange(controls + cases), 4)
@@ -91,7 +93,9 @@ def test_matched_intervals_and_their_differences_cover(controls, cases, alpha):
         alone = matching.interval(a.sensitivity, first, 0.95)
         gain = a.sensitivity - b.sensitivity
         paired = matching.interval(gain, matching.difference(first, second), 0.95)
-        held.append([alone[1] <= truth[0] <= alone[2], paired[1] <= -np.diff(truth)[0] <= paired[2]])
+        held.append(
+            [alone[1] <= truth[0] <= alone[2], paired[1] <= -np.diff(truth)[0] <= paired[2]]
+        )
         widths.append([alone[0], alone[2] - alone[1]])
     assert np.mean(held, axis=0).min() >= 0.92
     if controls > 100:
@@ -142,7 +146,7 @@ def test_a_panels_methods_are_what_screening_the_panel_gives():
     auc = own.roc(-subjects.overall_p, subjects.subject.astype(int) % 3 == 0).auc
     assert row(sweep, method="overall")["subject_auc"] == pytest.approx(auc)
 
-    form = {"family": "lognormal", "components": 1, "outliers": False}
+    form = {"family": "lognormal", "components": 1, "outliers": False, "abnormal": False}
     fitted = own.cross_validate(values, ids, folds=2, **options, **form)
     learned = fitted.prior_for("0").patterns["exposed"]
     assert learned["A"] > 1 > -1 > learned["B"]
@@ -159,7 +163,9 @@ def test_tables_for_papers_keep_users_names_as_text(study):
         study[0][:60], None, TIMES, prior=PRIOR, alphas=0.05, methods={name: lambda x, t: 1 / x}
     )
     table = sweep.to_dict()
-    ratio = "{:.1f} ({:.1f}–{:.1f})".format(*(table["rate" + e][0] / 0.05 for e in ("", "_low", "_high")))
+    ratio = "{:.1f} ({:.1f}–{:.1f})".format(
+        *(table["rate" + e][0] / 0.05 for e in ("", "_low", "_high"))
+    )
     assert sweep.to_markdown().splitlines()[2:] == [
         "| method | α | tests | false | rate/α | in subjects |",
         "|---|--:|--:|--:|--:|--:|",

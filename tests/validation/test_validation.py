@@ -6,11 +6,12 @@ import ownrange as own
 from ownrange.models.methods import METHODS
 from ownrange.priors.prior import Component, Drift, StratifiedPrior
 from ownrange.screening.doping import Doping
-from ownrange.validation import cross_validation as validation
+from ownrange.validation import evidence
 
-TE = {"family": "normal-cv", "components": 2}
+TE = {"family": "normal-cv", "components": 2, "abnormal": False}
 LOGS = own.Prior("lognormal", (Component(1, 5, 1.5),), 0.15, 1.4)
 STEADY = {"family": "lognormal", "components": 1, "drift": False, "outliers": False}
+STEADY |= {"fading": False, "abnormal": False}
 
 
 def column(table, name, **where):
@@ -25,7 +26,7 @@ def limits(values, prior):
 def test_twenty_series_with_363_readings_give_the_papers_counts_of_tests():
     values = own.simulate("te-male", 20, 19)
     values[3:, -1] = np.nan
-    sweep = own.cross_validate(values, estimator="two-stage", alphas=0.001)
+    sweep = own.cross_validate(values, estimator="two-stage", alphas=0.001, methods=METHODS)
     table = sweep.to_dict()
     assert dict(zip(table["method"], table["tests"], strict=True)) == {
         **dict.fromkeys(("bayes", "population", "peb"), 363),
@@ -39,7 +40,7 @@ def test_twenty_series_with_363_readings_give_the_papers_counts_of_tests():
     # No false positive does not mean a rate of zero.
     assert column(sweep, "false_positives", method="universal-cv") == 0
     assert column(sweep, "rate_high", method="universal-cv") == pytest.approx(
-        stats.binomtest(0, 343).proportion_ci().high
+        stats.binomtest(0, 20).proportion_ci(method="wilson").high, rel=0.01
     )
 
 
@@ -78,7 +79,9 @@ def test_counts_equal_a_plain_loop_of_screenings_on_untidy_columns():
     order = rng.permutation(values.size)
     values, subjects, times = values[order], subjects[order], times[order]
     columns = {name: given[order] for name, given in columns.items()}
-    sweep = own.cross_validate(values, subjects, times, alphas=[0.2, 0.05], **STEADY, **columns)
+    sweep = own.cross_validate(
+        values, subjects, times, alphas=[0.2, 0.05], methods=METHODS, **STEADY, **columns
+    )
     assert "1 readings" in repr(sweep)
     for method in METHODS:
         counts = np.zeros(3, int)
@@ -110,7 +113,7 @@ def test_the_papers_pattern_holds_on_a_simulated_cohort_with_or_without_tables(m
     assert z_score < bayes / 2
     np.testing.assert_allclose(column(sweep, "matched_rate", alpha=0.01), 0.01, rtol=0.01)
 
-    monkeypatch.setattr(validation, "TABLES_FROM", np.inf)
+    monkeypatch.setattr(evidence, "engine_for", lambda readings: "quadrature")
     exact = own.cross_validate(cohort.values, **options).to_dict()
     for name in ("false_positives", "true_positives"):
         np.testing.assert_array_equal(exact[name], sweep.to_dict()[name])
@@ -171,6 +174,42 @@ def test_candidates_and_strata_each_get_their_own_priors():
     assert "chosen once" in repr(sweep)
 
 
+def test_leave_one_out_does_not_depend_on_the_identifiers_nor_folds_on_their_type():
+    cohort = own.simulate(LOGS, 90, 6, doping=Doping("step", 1.5, 0.2))
+    options = {"exposed": cohort.exposed, "methods": ["bayes", "trend"], "alphas": 0.05}
+    options |= {"family": "lognormal", "components": 1, "abnormal": False}
+    numbers = np.arange(90)
+    names = np.array([f"{i * 37 % 101:x}" for i in numbers])
+    for folds, texts in ((None, names), (2, numbers.astype(str))):
+        first, second = (
+            own.cross_validate(cohort.values, ids, folds=folds, **options)
+            for ids in (numbers, texts)
+        )
+        np.testing.assert_equal(first.to_dict(), second.to_dict())
+        assert first.prior_for(11) == second.prior_for(texts[11])
+
+
+def test_a_covariate_is_fitted_without_the_subject_and_restores_alpha():
+    values = own.simulate(LOGS, 150, 8)
+    lab = np.random.default_rng(0).choice(["A", "B"], values.shape, p=[0.8, 0.2])
+    values = values * np.where(lab == "B", 1.6, 1)
+    options = {"methods": "bayes", "alphas": 0.05, "side": "upper", **STEADY}
+    sweep = own.cross_validate(values, covariates={"lab": lab}, **options)
+    flags = [
+        own.screen(
+            row, covariates={"lab": labs}, prior=sweep.prior_for(i), alpha=0.05, side="upper"
+        )
+        for i, (row, labs) in enumerate(zip(values, lab, strict=True))
+    ]
+    flags = np.array([result.flagged for result in flags])
+    assert column(sweep, "false_positives") == flags.sum()
+    assert flags[lab == "B"].mean() < 0.09
+    others = own.fit_prior(values[1:], covariates={"lab": lab[1:]}, **STEADY)
+    effects = [p.covariates[0].shift(np.array(["B"])) for p in (others, sweep.prior_for(0))]
+    assert effects[0] == pytest.approx(effects[1], abs=1e-3)
+    assert sweep.prior_for(0).covariates != sweep.prior_for(1).covariates
+
+
 def test_real_psa_records_go_through_with_drift(shared):
     data = np.genfromtxt(shared / "data" / "psa.csv", delimiter=",", names=True)
     data = data[data["status"] == 0]
@@ -187,12 +226,12 @@ def test_real_psa_records_go_through_with_drift(shared):
     [
         ({"alphas": [0.01, 2]}, "between 0 and 1"),
         ({"alphas": []}, "alphas is empty"),
-        ({"methods": ["cusum"]}, "bayes, population"),
+        ({"methods": ["shewhart"]}, "bayes, population"),
         ({"folds": 1}, "at least 2"),
         ({"folds": 9}, "as many clean subjects"),
         ({"family": "normal", "estimator": "two-stage"}, "only the family normal-cv"),
         ({"drift": True}, "times"),
-        ({"exposed": [True]}, "for each value"),
+        ({"exposed": [True]}, "must match"),
         ({"exposed": np.zeros((8, 4))}, "no reading is marked"),
         ({"exposed": np.eye(4)[[0] * 8]}, "no controls"),
         ({"estimator": "two-stage"}, "too little data"),

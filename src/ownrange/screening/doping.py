@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ownrange import arguments
-from ownrange.models.family import Family
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings, lay_out
+from ownrange.models.family import Family
 from ownrange.results import Result
 
 KINDS = ("spike", "step", "ramp")
@@ -150,7 +150,9 @@ class Doping:
             clean * np.exp(self.size * sd * dose) if logs else clean + self.size * sd * dose
         )
 
-    def apply(self, clean: np.ndarray, dose: np.ndarray, sd: np.ndarray, family: Family) -> np.ndarray:
+    def apply(
+        self, clean: np.ndarray, dose: np.ndarray, sd: np.ndarray, family: Family
+    ) -> np.ndarray:
         """`sd` is each subject's own, of the logarithm for `lognormal`."""
         if self.unit == "factor":
             return clean * self.size**dose

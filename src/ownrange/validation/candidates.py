@@ -105,7 +105,11 @@ class Scheme(NamedTuple):
         main = max(folds, key=lambda fold: "bayes" in fold.methods)
         note = f"each subject left out in turn: {describe(main.prior)}."
         if recipe.chooses:
-            what = "The family and its form were" if recipe.wishes.family == "auto" else "That form was"
+            what = (
+                "The family and its form were"
+                if recipe.wishes.family == "auto"
+                else "That form was"
+            )
             note += f" {what} chosen once, on all subjects; k-fold chooses in each fold."
         if errors.max(initial=0) > PROMISE:
             note += (
@@ -118,4 +122,6 @@ class Scheme(NamedTuple):
 def describe(prior: Prior) -> str:
     count = len(prior.components)
     parts = [prior.family, "raw pairs" if prior.pairs else f"{count} component{'s' * (count > 1)}"]
-    return ", ".join(parts + [term for term in ("drift", "fading", "outliers") if getattr(prior, term)])
+    return ", ".join(
+        parts + [term for term in ("drift", "fading", "outliers") if getattr(prior, term)]
+    )

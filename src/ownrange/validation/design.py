@@ -105,12 +105,7 @@ def truth_of(cohort: Cohort, exposed: Any, controls: str) -> Truth:
     time = readings.time if cohort.timed else np.full(len(readings.row), np.nan)
     marked = np.zeros(len(readings.row), bool)
     if exposed is not None:
-        marks = np.nan_to_num(arguments.numbers(exposed, "exposed"))
-        if marks.shape != cohort.shape or not np.isin(marks, (0, 1)).all():
-            raise ValueError(
-                f"exposed must be true or false for each value, in shape {cohort.shape}"
-            )
-        marked = marks.ravel()[readings.row] == 1
+        marked = cohort.marks(exposed, "exposed")
         if not marked.any():
             raise ValueError("no reading is marked as exposed: mark some, or leave that option out")
     clean = ~(marked if controls == "readings" else segments.anywhere(marked, readings.subject))

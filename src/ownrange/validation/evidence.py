@@ -16,19 +16,21 @@ from ownrange.kernels.parameters import Parameters
 from ownrange.models import comparators
 from ownrange.models.bayes import Bayes
 from ownrange.models.families import PAPERS
-from ownrange.models.questions import Judge
 from ownrange.models.methods import PopulationLimit
+from ownrange.models.questions import Judge
 from ownrange.screening import scores, verdicts
 from ownrange.screening.screen import CLUSTER_PART, engine_for
 from ownrange.validation import control_charts, methods
 from ownrange.validation.methods import Criteria
 from ownrange.validation.own_methods import Checked
 from ownrange.validation.performance import Evidence
-from ownrange.validation.refitting import TAILS_LEVEL, Fold, Runner
+from ownrange.validation.refitting import Fold, Runner
 
 # Far below the floor of `screen`, so that the Z-score's wildest readings can still be ranked.
 SMALLEST_P = 1e-300
 _FOLD_WITH_TABLES = 4000  # readings; a smaller fold does not repay building them
+_ALPHAS_WITH_TABLES = 2  # each α needs its own tables of limits, and two sets are kept
+_ALL = slice(None)
 _NEAR_ALPHA = 0.02  # relative; the limits and the p-value of a reading agree far better than this
 # A change of ε in a prior's numbers moves a normal score by a few ε. The tables err by less
 # than the constant.
@@ -85,7 +87,10 @@ def _parts(
     begin = np.append(np.flatnonzero(segments.starts(subject)), len(subject))
     lengths = np.diff(begin)
     for fold in folds:
-        large = engine_for(len(subject)) == "tables" and lengths[fold.subjects].sum() >= _FOLD_WITH_TABLES
+        large = (
+            engine_for(len(subject)) == "tables"
+            and lengths[fold.subjects].sum() >= _FOLD_WITH_TABLES
+        )
         fold = fold if judged is None else fold.take(judged[fold.subjects])
         member = np.repeat(np.arange(len(fold.subjects)), lengths[fold.subjects])
         rows = begin[fold.subjects][member] + segments.positions(member)
@@ -101,7 +106,9 @@ def judge_part(
     overall_p = np.full(len(fold.subjects), np.nan)
     if not len(readings.row):
         return readings.row, Evidence(readings.row, {}, overall_p)
-    part = _Part(readings, after_all[np.searchsorted(given, readings.row)], fold, criteria, tabulate)
+    part = _Part(
+        readings, after_all[np.searchsorted(given, readings.row)], fold, criteria, tabulate
+    )
     served = [method for method in criteria.methods if methods.prior_user(method) in fold.methods]
     p = {method: np.maximum(part.p_values(method), SMALLEST_P) for method in served}
     if "overall" in served and not after_all.any():
@@ -155,7 +162,9 @@ class _Part:
     @cached_property
     def history(self) -> comparators.History:
         fold = self.fold
-        return comparators.History(self.baseline, self.questions, fold.prior.model, fold.by_subject())
+        return comparators.History(
+            self.baseline, self.questions, fold.prior.model, fold.by_subject()
+        )
 
     @cached_property
     def adaptive(self) -> _Judged:
@@ -189,33 +198,39 @@ class _Part:
         return verdicts.p_values(tails, self.criteria.side, SMALLEST_P)
 
     def _by_model(self, method: str) -> _Judged:
-        def judge_of(model: Bayes) -> Judge:
-            return model if method == "bayes" else PopulationLimit(model)
-
-        fold, (_, alphas, side) = self.fold, self.criteria
-        own = fold.by_subject()
-        judge = judge_of(Bayes(fold.prior.model, own, self.tabulate and own is None))
-        if own is not None and self.tabulate and fold.prior.model.family is PAPERS:
-            # The tables of the fit to all settle every reading that is far from all the cutoffs,
-            # by the measure of how much that subject's own prior differs.
-            shared = judge_of(Bayes(fold.prior.model, tabulate=True))
-            tails = shared(self.baseline, self.questions, TAILS_LEVEL, None).tails
-            margin = _MARGIN + _MARGIN_PER_CHANGE * _change(fold.prior.model.parameters, own)
-            distance = abs(ndtri(verdicts.p_values(tails, side) / 2) - ndtri(np.c_[[*alphas]] / 2))
-            close = ~(distance.min(axis=0) > margin[self.questions.subject])
-            tails[close] = judge(
-                self.baseline, self.questions.take(close), TAILS_LEVEL, None
-            ).tails
+        """The p-values of `screen`, which settles a reading at the very limit by that limit."""
+        (_, alphas, side), own = self.criteria, self.fold.by_subject()
+        if own is not None and self.tabulate and self.fold.prior.model.family is PAPERS:
+            tails = self._mostly_from_tables(method, own)
         else:
-            tails = judge(self.baseline, self.questions, TAILS_LEVEL, None).tails
+            tails = self._tails(self._judge(method, own, self.tabulate))
         p = verdicts.p_values(tails, side)
-        for alpha in alphas:  # `screen` settles a reading at the very limit by that limit
+        judge = self._judge(method, own, self.tabulate and len(alphas) <= _ALPHAS_WITH_TABLES)
+        for alpha in alphas:
             near = (abs(p / alpha - 1) < _NEAR_ALPHA) & ~self.after_all
             if near.any():
-                p[near] = verdicts.decide(
-                    judge, self.readings, self.joining, alpha, side, near
-                ).p_value
+                found = verdicts.decide(judge, self.readings, self.joining, alpha, side, near)
+                p[near] = found.p_value
         return _Judged(tails, p)
+
+    def _mostly_from_tables(self, method: str, own: Parameters) -> np.ndarray:
+        """The tables of the fit to all serve each reading that is far from all the cutoffs, by the
+        measure of how much that subject's own prior differs."""
+        _, alphas, side = self.criteria
+        tails = self._tails(self._judge(method, None, True))
+        margin = _MARGIN + _MARGIN_PER_CHANGE * _change(self.fold.prior.model.parameters, own)
+        distance = abs(ndtri(verdicts.p_values(tails, side) / 2) - ndtri(np.c_[[*alphas]] / 2))
+        close = ~(distance.min(axis=0) > margin[self.questions.subject])
+        tails[close] = self._tails(self._judge(method, own, False), close)
+        return tails
+
+    def _judge(self, method: str, own: Parameters | None, tabulate: bool) -> Judge:
+        model = Bayes(self.fold.prior.model, own, tabulate)
+        return model if method == "bayes" else PopulationLimit(model)
+
+    def _tails(self, judge: Judge, rows: np.ndarray | slice = _ALL) -> np.ndarray:
+        level = verdicts.level_for(self.criteria.alphas[0], self.criteria.side)
+        return np.asarray(judge(self.baseline, self.questions.take(rows), level, None).tails)
 
 
 def _change(shared: Parameters, own: Parameters) -> np.ndarray:

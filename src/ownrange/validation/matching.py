@@ -71,6 +71,9 @@ def match(controls: Tests, cases: Tests, alpha: float, subjects: int) -> Match |
         return found.sum() / len(tests.p), Steps(added, total.astype(np.float32), cluster)
 
     (rate, of_controls), (sensitivity, of_cases) = steps(controls), steps(cases)
+    # An extra control brings as many flags as usually come together. An extra case is found or
+    # missed in all their readings.
+    of_cases = of_cases._replace(cluster=float(of_cases.tests @ of_cases.tests) / len(cases.p))
     return Match(alpha, rate, sensitivity, of_controls, of_cases)
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ownrange.cohort.covariates import label_text, records
 from ownrange.cohort.layout import Cohort, Readings, lay_out
 from ownrange.errors import located
 from ownrange.priors.prior import AnyPrior, Prior
-from ownrange.cohort.covariates import label_text, records
 from ownrange.screening import scale
 from ownrange.screening.prior_files import load_prior
 from ownrange.screening.screen import by_prior

@@ -13,10 +13,10 @@ from ownrange.fitting.likelihood import TrainingData
 from ownrange.fitting.selection import Selection, Wishes
 from ownrange.fitting.structure import TERMS, Form, Structure
 from ownrange.kernels.parameters import Parameters
+from ownrange.models.bayes import Bayes
 from ownrange.models.families import FAMILIES
 from ownrange.models.questions import repeated
 from ownrange.priors.prior import Prior
-from ownrange.models.bayes import Bayes
 from ownrange.screening import verdicts
 from ownrange.screening.parts import testable
 from ownrange.screening.scores import estimate_persistence
@@ -25,7 +25,7 @@ from ownrange.workers import starmap
 
 T = TypeVar("T")
 
-TAILS_LEVEL = 0.001  # a judge asks for one, though tails do not depend on it
+_ANY_LEVEL = 0.001  # a judge asks for one, though tails do not depend on it
 
 
 class Recipe(NamedTuple):
@@ -135,7 +135,7 @@ def for_trends(prior: Prior, readings: Readings, methods: Sequence[str]) -> Prio
     judge = Bayes(prior.model, tabulate=engine_for(len(readings.row)) == "tables")
     baseline = readings.joining()
     questions = verdicts.questions_for(readings, readings.previous(baseline))
-    tails = judge(readings.take(baseline), questions, TAILS_LEVEL, None).tails
+    tails = judge(readings.take(baseline), questions, _ANY_LEVEL, None).tails
     return replace(prior, persistence=estimate_persistence(readings, tails))
 
 
