@@ -68,8 +68,8 @@ def neutral_order(cohort: Cohort, by_readings: bool) -> np.ndarray:
     """An order of the subjects that is the same whether their identifiers are numbers or text.
 
     Random choices go by a subject's place, and as text 10 sorts before 2. `by_readings` makes the
-    order free of the identifiers altogether. That will not do for dealing folds, where one
-    subject's values would then decide who else is held out with them.
+    order free of the identifiers altogether. That will not do where nothing of a subject may
+    reach their prior, since their values would decide who is held out with them.
     """
     if not by_readings:
         names = cohort.labels.astype(str)

@@ -15,7 +15,7 @@ from ownrange.screening.screen import by_prior
 from ownrange.validation import candidates, evidence, performance
 from ownrange.validation.candidates import Scheme
 from ownrange.validation.design import Design, neutral_order, renumbered, truth_of
-from ownrange.validation.methods import METHODS, REMARKS, Criteria, by_name, prior_user
+from ownrange.validation.methods import METHODS, REMARKS, Criteria, by_name, prior_user, several
 from ownrange.validation.own_methods import Checked
 from ownrange.validation.performance import Evidence, Performance, Truth
 from ownrange.validation.refitting import Fold, Recipe, Runner
@@ -28,7 +28,9 @@ _TRIAL_SUBJECTS = 3
 def sweep(request: Request, whole_basal: bool) -> Sweep:
     methods = by_name(METHODS if request.methods is None else request.methods)
     cohort = lay_out(request.values, request.subjects, request.times, **request.options)
-    cohort = renumbered(cohort, neutral_order(cohort, by_readings=request.folds is None))
+    estimators = several(request.form.get("estimator", "likelihood"), "estimator")
+    in_folds = request.folds is not None or "likelihood" not in estimators
+    cohort = renumbered(cohort, neutral_order(cohort, by_readings=not in_folds))
     truth = truth_of(cohort, request.exposed, request.controls)
     cohort = replace(cohort, readings=cohort.readings._replace(row=np.arange(len(truth.subject))))
 
