@@ -3,10 +3,13 @@ import pytest
 from scipy import stats
 
 import ownrange as own
+from ownrange.cohort.layout import lay_out
+from ownrange.fitting.structure import Form
 from ownrange.models.methods import METHODS
 from ownrange.priors.prior import Component, Drift, StratifiedPrior
 from ownrange.screening.doping import Doping
 from ownrange.validation import evidence
+from ownrange.validation.refitting import fit_form
 
 TE = {"family": "normal-cv", "components": 2, "abnormal": False}
 LOGS = own.Prior("lognormal", (Component(1, 5, 1.5),), 0.15, 1.4)
@@ -63,7 +66,8 @@ def test_the_fast_refit_gives_the_limits_of_a_full_one(size):
     moved = 0.0
     by_level = np.argsort(values.mean(axis=1))
     for i in by_level[[0, size // 5, size // 2, size * 9 // 10, -1]]:
-        plain = limits(values[i], own.fit_prior(np.delete(values, i, axis=0), **TE))
+        others = lay_out(np.delete(values, i, axis=0)).readings
+        plain = limits(values[i], fit_form(others, Form("normal-cv", 2)))
         np.testing.assert_allclose(limits(values[i], sweep.prior_for(i)), plain, rtol=1e-3)
         moved = max(moved, abs(limits(values[i], everyone) / plain - 1).max())
     assert moved > 0.01

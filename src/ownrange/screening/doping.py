@@ -85,8 +85,11 @@ class Doping:
         every value is positive.
 
         Args:
-            values: With `subjects`, `times` and `time_unit`, the readings as for `screen`.
+            values: The readings, as for `screen`.
+            subjects: As for `screen`.
+            times: As for `screen`.
             resolution: The step to round the changed values to, so that they look like the rest.
+            time_unit: The unit of numeric times.
             seed: Decides who is changed, and from when.
 
         Returns:

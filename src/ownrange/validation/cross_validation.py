@@ -54,16 +54,23 @@ def cross_validate(
 ) -> Sweep:
     """Measure each method's false positives and sensitivity, with subjects held out of the fit.
 
-    The readings, and `exclude` to `check_scale`, are as for `screen`; a mapping of markers is a
-    panel. `alphas`, `methods`, `family`, `estimator` and `prior` each take one setting or several.
+    `alphas`, `methods`, `family`, `estimator` and `prior` each take one setting or several.
 
     Args:
+        values: One marker's readings as for `screen`, or a mapping of markers for a panel.
+        subjects: As for `screen`.
+        times: As for `screen`.
+        alphas: The false-positive rates that the methods aim at.
         methods: Names from docs/validation.md, by default all, and functions of your own. Such a
             function takes one subject's values and times in days, and returns a p-value for each
             reading from that and earlier ones. A dict gives functions other names.
         family: The family to fit, as for `fit_prior`; "auto" unless only `prior` is given.
         estimator: "likelihood" (the default), "two-stage" or "pairs".
-        components: With `drift` to `abnormal`, fixes the model's form as for `fit_prior`.
+        components: As for `fit_prior`.
+        drift: As for `fit_prior`.
+        fading: As for `fit_prior`.
+        outliers: As for `fit_prior`.
+        abnormal: As for `fit_prior`.
         prior: Priors to judge with as they are, without fitting. A dict gives them labels.
         folds: The number of folds of subjects. By default each subject is left out in turn, and
             a panel has five.
@@ -74,7 +81,16 @@ def cross_validate(
         basal: Whether the paper's protocol judges an exposed reading on "all" of that subject's
             unexposed readings, or on the "earlier" ones. Drift and panels take the earlier ones.
         patterns: For a panel, more patterns to try: by name, the moves of `with_pattern`.
+        exclude: As for `screen`.
+        censored: As for `screen`.
+        resolution: As for `screen`.
+        strata: As for `screen`.
+        covariates: As for `screen`.
+        time_unit: As for `screen`.
+        check_scale: As for `screen`.
         n_resamples: Of the subjects, for the intervals at matched specificity.
+        confidence: Of all intervals.
+        seed: Decides the folds and the resamples.
         client: A `distributed.Client`, to share the fits and the subjects among its workers.
         progress: Called with a few words on each stage.
 
@@ -141,13 +157,16 @@ def power_curves(
     unchanged, are the controls, and the priors are fitted to those with subjects held out.
 
     Args:
-        values: With `subjects` and `times`, one marker's readings, as for `screen`.
+        values: One marker's readings, as for `screen`.
+        subjects: As for `screen`.
+        times: As for `screen`.
         kinds: Any of "spike" (the last reading), "step" and "ramp".
-        sizes: Factors, or with `unit="sd"` multiples of each subject's own SD. By default five
-            rises, or five falls for `side="lower"`.
+        sizes: By default five rises, or five falls for `side="lower"`.
+        unit: Of the sizes: "factor", or "sd" for each subject's own.
         length: The readings that a step or ramp lasts.
         history: The fewest unchanged readings before it.
-        alphas: As for `cross_validate`, like `methods`.
+        alphas: As for `cross_validate`.
+        methods: As for `cross_validate`.
         **options: The other options of `cross_validate`, such as `prior`, `side` and `strata`.
 
     Returns:

@@ -172,13 +172,41 @@ class Sweep(Presented):
     ) -> power.PowerCurves:
         """Plant changes in the clean subjects' series, and judge them under this sweep's priors.
 
-        The arguments and the result are those of `own.power_curves`.
+        Args:
+            kinds: Any of "spike", "step" and "ramp".
+            sizes: By default five rises, or five falls if the sweep tests the lower side.
+            unit: Of the sizes: "factor", or "sd" for each subject's own.
+            length: The readings that a step or ramp lasts.
+            history: The fewest unchanged readings before it.
+            client: A `distributed.Client`, to share the subjects among its workers.
+
+        Returns:
+            A row for each prior, change, method and α, as from `own.power_curves`.
+
+        Example:
+            >>> values = own.simulate("te-male", 50, 8)
+            >>> sweep = own.cross_validate(values, prior="te-male", methods="trend", alphas=0.01)
+            >>> sweep.power_curves("step", [1.5, 2]).to_dict()["size"].tolist()
+            [1.5, 2.0]
         """
         plan = power.planned(kinds, sizes, unit, length, history, self.side)
         return power.measure(self._design, plan, self._intervals, Runner(client, lambda _: None))
 
     def prior_for(self, subject: Any, prior: str | None = None) -> Any:
-        """The prior that judged a subject. `prior` names the candidate, by default the first."""
+        """The prior that judged a subject.
+
+        Args:
+            subject: Their identifier, or their row in a matrix.
+            prior: The candidate; by default the first.
+
+        Returns:
+            That of the adaptive model, if the sweep has a method that uses it.
+
+        Example:
+            >>> sweep = own.cross_validate(own.simulate("te-male", 30, 5), prior="te-male")
+            >>> sweep.prior_for(7).marker
+            'T/E'
+        """
         return self._design.prior_for(subject, self._design.candidate(prior))
 
     def sections(self) -> Sequence[Section]:

@@ -43,7 +43,18 @@ def plot_calibration(
 ) -> Axes:
     """Held-out flag rates as multiples of α, by the number of earlier readings.
 
-    `fitted` is a prior just fitted, or its `fit.calibration`. `side` defaults to the prior's.
+    Args:
+        fitted: A prior just fitted, or its `fit.calibration`.
+        side: By default the prior's.
+        stratum: Which one, of a prior with strata.
+        ax: Where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> prior = own.fit_prior(own.simulate("te-male", 40, 6), family="normal-cv", components=1)
+        >>> ax = own.report.plot_calibration(prior)
     """
     title = "Calibration"
     if not isinstance(fitted, FlagRates):
@@ -78,6 +89,7 @@ def plot_sweep(
     """The result of `cross_validate`, for each method and prior.
 
     Args:
+        sweep: From `cross_validate`.
         show: "rate" for the false-positive rate against α, and "n" for that rate by the number of
             earlier readings. With exposed readings: "screen" for the share that screening flags
             against the observed rate, "found" for that share and the subjects' side by side,
@@ -85,6 +97,7 @@ def plot_sweep(
             "sensitivity" for the paper's protocol.
         alpha: Which one to plot, where there is room for only one; by default the largest.
         marker: Its name, for the title.
+        ax: Where to draw; by default a new figure.
 
     Returns:
         The axes.

@@ -31,6 +31,7 @@ def plot_differences(
         differences: From `sweep.differences()`.
         alpha: That rate; by default the sweep's largest.
         marker: Its name, for the title.
+        ax: Where to draw; by default a new figure.
 
     Returns:
         The axes.
@@ -69,6 +70,7 @@ def plot_power(
         matched: Move each method's cutoff until it flags a share α of the unchanged subjects.
         alpha: By default the largest.
         marker: Its name, for the title.
+        ax: Where to draw; by default a new figure.
 
     Returns:
         The axes.
