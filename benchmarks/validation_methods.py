@@ -79,11 +79,11 @@ def simulated():
 
 
 def hdl():
-    """A prior for each sex, both sides."""
-    columns = tables.Columns("subject", "day", ["hdl"], stratum="sex")
+    """As `ownrange validate` does by default: one prior, both sides, leave-one-out."""
+    columns = tables.Columns("subject", "day", ["hdl"])
     (rows,), _ = tables.load_readings(DATA / "hdl.csv", columns)
     readings = rows.values, rows.subjects, rows.times
-    sweep = own.cross_validate(*readings, strata=rows.strata, alphas=ALPHAS, folds=2)
+    sweep = own.cross_validate(*readings, alphas=ALPHAS)
     return planted("HDL", sweep, {"spike": 2, "step": 1.5, "ramp": 2}, ALPHA)
 
 

@@ -1,5 +1,6 @@
 import csv
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ from ownrange.tables import write_columns
 
 PRIOR = own.Prior.from_cvs(14, 0.04, 0.05, family="normal")
 MODEL = {"family": "normal", "components": 1, "drift": False, "outliers": False}
+MODEL |= {"fading": False, "abnormal": False}
 OPTIONS = ("--family", "normal", "--components", 1, "--no-drift", "--no-outliers")
+OPTIONS += ("--no-fading", "--no-abnormal")
 
 
 def columns_of(text):
@@ -92,6 +95,20 @@ def test_a_panel_in_long_rows_gives_the_librarys_table(cli, tmp_path):
     assert written["method"][-4:] == ["up", "up", "up-trend", "up-trend"]
     for name in ("tests", "false_positives", "screen_true_positives", "true_positives"):
         assert written[name] == list(map(str, expected[name]))
+
+
+def test_covariates_are_fitted_and_another_sex_is_left_out(cli, tmp_path):
+    values, lab = own.simulate(PRIOR, 70, 6), np.resize(["x", "y", "y", "y", "x"], (70, 6))
+    subject = np.arange(420) // 6
+    table = {"id": subject, "hb": (values + 2 * (lab == "x")).ravel(), "lab": lab.ravel()}
+    write_columns(table | {"sex": np.where(subject < 10, "F", "M")}, tmp_path / "in.csv")
+    given = ("validate", tmp_path / "in.csv", "--value", "hb", "--method", "bayes", "--alpha", 0.05)
+    written = columns_of(cli(*given, *OPTIONS, "--covariate", "lab").out)
+    options = {"covariates": {"lab": lab}, "methods": "bayes", "alphas": 0.05, **MODEL}
+    sweep = own.cross_validate(table["hb"].reshape(70, 6), **options)
+    assert written["false_positives"] == [str(sweep.to_dict()["false_positives"][0])]
+    replace(sweep.prior_for(0), sex="M").save(tmp_path / "men.toml")
+    assert columns_of(cli(*given, "--prior", tmp_path / "men.toml").out)["subjects"] == ["60"]
 
 
 def test_the_command_gives_the_librarys_counts(cli, study, tmp_path):

@@ -1,7 +1,7 @@
 """`ownrange validate`"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,8 +9,8 @@ import typer
 
 from ownrange.cli import _options as opt
 from ownrange.cli import _plot, _studies
-from ownrange.cli._groups import Form, Layout, Source
-from ownrange.cli._terminal import progress, say
+from ownrange.cli._groups import Covariates, Form, Layout, Source
+from ownrange.cli._terminal import say, stages
 from ownrange.errors import located
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ class Planting:
 
 def command(
     form: Form,
+    covariates: Covariates,
     layout: Layout,
     source: Source,
     planting: Planting,
@@ -140,7 +141,8 @@ def command(
     methods = [_studies.load_method(choice) for choice in method or ()]
 
     with source.open(layout.date_format) as table:
-        read = layout.markers(table, layout.columns(exposed=exposed), list(offered.values()))
+        columns = layout.columns(exposed=exposed, **covariates.columns())
+        read = layout.markers(table, columns, list(offered.values()))
         given = {choice: priors.match(read) for choice, priors in offered.items()}
         shaped = estimator or any(x is not None for x in vars(form).values())
         fitted = family or (["auto"] if shaped or not given else [])
@@ -148,8 +150,13 @@ def command(
             gaps_matter=(form.drift is not False and bool(set(fitted) - {"normal-cv"}))
             or any(one.uses_gaps for matched in given.values() for one in matched.values())
         )
-        markers = read.whole()
+        markers = [_as_the_priors_take(rows, given) for rows in read.whole()]
     notes = [read.file.describe(), *read.file.notes, *tables.rows.left_out(markers)]
+    if (
+        any(getattr(p, "sex", "") for one in given.values() for p in one.values())
+        and read.file.columns.shown
+    ):
+        notes.append("A --prior is for one sex, so any readings of the other are left out.")
     # A column that was only found by its name may mark no reading.
     marked = exposed or any(each.exposed is not None and each.exposed.any() for each in markers)
     if marked:
@@ -157,14 +164,17 @@ def command(
     elif differences:
         raise ValueError("--differences needs readings that should be flagged: give --exposed")
 
-    studies = _together if panel else _each_marker
+    studies = _each_marker(markers, given, layout.time_unit)
+    if panel:
+        panels = {choice: offered[choice].panel_of(matched) for choice, matched in given.items()}
+        studies = _together(markers, panels, layout.time_unit)
     sweeps, paired, curves = {}, {}, {}
     with connect(scheduler) as client:
         if client is not None and not client.nthreads():
             raise ValueError("the cluster has no worker: start one with `dask worker`")
-        for name, readings in studies(markers, offered, given, layout.time_unit):
-            label = f"Validating {name!r}, step" if name else "Step"
-            with located(place(table.source, name)), progress(label) as advance:
+        for name, readings in studies:
+            label = f"Validating {name!r}" if name else "Validating"
+            with located(place(table.source, name)), stages(label) as show:
                 sweeps[name] = sweep = cross_validate(
                     **(readings if marked else readings | {"exposed": None}),
                     alphas=alpha or ALPHAS,
@@ -180,7 +190,7 @@ def command(
                     confidence=confidence,
                     seed=seed,
                     client=client,
-                    progress=lambda _: advance(1),
+                    progress=show,
                     **vars(form),
                 )
                 if differences:
@@ -214,42 +224,43 @@ def _one_or_all(choices: list[str] | None) -> str | list[str] | None:
     return choices[0] if choices and len(choices) == 1 else choices or None
 
 
+def _as_the_priors_take(
+    rows: "MarkerRows", given: Mapping[str, Mapping[str, "AnyPrior"]]
+) -> "MarkerRows":
+    """With strata and levels in their spelling. All candidates judge the same subjects, so a sex
+    that one of them is not for is left out."""
+    import numpy as np
+
+    from ownrange.pipeline.labels import of_other_sex, options_for, strata_of
+
+    for matched in given.values():
+        prior = matched[rows.marker]
+        strata = strata_of(prior, rows.strata)
+        rows = replace(
+            rows,
+            values=np.where(of_other_sex(prior, rows), np.nan, rows.values),
+            strata=rows.strata if strata is None else strata,
+            covariates=rows.covariates | options_for(prior, rows)["covariates"],
+        )
+    return rows
+
+
 def _each_marker(
-    markers: Sequence["MarkerRows"],
-    offered: Mapping[str, "Priors"],
-    given: Mapping[str, Mapping[str, "AnyPrior"]],
-    time_unit: str,
+    markers: Sequence["MarkerRows"], given: Mapping[str, Mapping[str, "AnyPrior"]], time_unit: str
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each study's name, and its readings and priors as keywords of `cross_validate`."""
     for rows in markers:
         priors = {choice: matched[rows.marker] for choice, matched in given.items()}
         readings = {"values": rows.values, "subjects": rows.subjects, "times": rows.times}
-        readings |= rows.options() | {"exposed": rows.exposed}
-        more = {"prior": priors, "time_unit": time_unit}
-        yield rows.marker, readings | more | _strata(list(priors.values()), rows.strata)
+        more = {"exposed": rows.exposed, "prior": priors, "time_unit": time_unit}
+        yield rows.marker, readings | rows.options() | more
 
 
 def _together(
-    markers: Sequence["MarkerRows"],
-    offered: Mapping[str, "Priors"],
-    given: Mapping[str, Mapping[str, "AnyPrior"]],
-    time_unit: str,
+    markers: Sequence["MarkerRows"], panels: Mapping[str, Any], time_unit: str
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     from ownrange.pipeline.samples import side_by_side
 
     if len(markers) < 2:
         raise ValueError("--panel needs two markers or more: name them with --value")
-    readings = side_by_side(markers, time_unit)
-    panels = {choice: offered[choice].panel_of(matched) for choice, matched in given.items()}
-    priors = [one for matched in given.values() for one in matched.values()]
-    yield "", readings | {"prior": panels} | _strata(priors, readings.get("strata"))
-
-
-def _strata(priors: Sequence["AnyPrior"], typed: Any) -> dict[str, Any]:
-    """The labels as a given prior spells them, if one has strata."""
-    from ownrange.pipeline.matching import strata_of
-
-    for prior in priors:
-        if (labels := strata_of(prior, typed)) is not None:
-            return {"strata": labels}
-    return {}
+    yield "", side_by_side(markers, time_unit) | {"prior": panels}

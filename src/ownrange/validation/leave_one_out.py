@@ -2,8 +2,8 @@
 
 Without subject i, the estimate moves by the δ at which the other subjects' scores sum to zero.
 That sum is smooth in δ, and all subjects share most of it, so its Taylor series about the full
-fit is taken once and solved for everyone. A subject who moves the fit too far for the series is
-refitted.
+fit is taken once and solved for everyone. A subject who moves the fit too far for the series gets
+Newton steps on the true scores, and is refitted if those do not settle.
 """
 
 from dataclasses import replace
@@ -23,7 +23,10 @@ from ownrange.validation.refitting import Fold, Runner, fit_form, for_trends, tr
 # Below this, one subject can change which optimum is the best, so each refit starts afresh.
 SERIES_FROM = 60  # subjects
 TOLERANCE, PROMISE = 2e-4, 1e-3  # estimated relative errors in a limit: aimed at, and reported
-_PASSES_PER_REFIT = 5
+# From this many subjects a pass is costly, and only the promise is aimed at.
+_LARGE_COHORT = 2000
+_NEWTON_STEPS = 3
+_LIMIT_ERROR = 3.0  # a limit's relative standard error is about this over √S, for each unit of u
 _MOST_TASKS = 32
 # Refits times subjects, so that the time cannot grow with the square of a large cohort.
 _REFIT_BUDGET, _FEWEST_REFITS = 250_000, 10
@@ -53,7 +56,7 @@ def leave_one_out(
     theta[where] = shifts.theta
     shared = Fold(subjects, methods, shifts.prior, shifts.structure, theta, shifts.full)
 
-    worst = np.argsort(-shifts.error)[: np.count_nonzero(shifts.error > TOLERANCE)]
+    worst = np.argsort(-shifts.error)[: np.count_nonzero(shifts.error > _aim(len(where)))]
     most = _most_refits(len(where))
     doubtful = np.sort(where[worst[:most]])
     tasks = [
@@ -63,6 +66,10 @@ def leave_one_out(
     folds = [fold for done in runner.map("Refitting", _refit_each, tasks) for fold in done]
     rest = shared.take(np.setdiff1d(np.arange(len(subjects)), doubtful))
     return [rest, *folds] if len(rest.subjects) else folds, shifts.error[worst[most:]]
+
+
+def _aim(subjects: int) -> float:
+    return TOLERANCE if subjects < _LARGE_COHORT else PROMISE
 
 
 def _most_refits(subjects: int) -> int:
@@ -92,11 +99,13 @@ def series_shifts(readings: Readings, form: Form, methods: tuple[str, ...]) -> S
     if size >= SERIES_FROM:
         series = _Series(found)
         delta, error = series.solve()
-        most = _most_refits(size)
-        passes = _PASSES_PER_REFIT * min((error > TOLERANCE).sum(), most)
-        if passes > width * (width - 1) / 2 or (error > PROMISE).sum() > most:
+        aim, most = _aim(size), _most_refits(size)
+        # Each doubtful subject takes a pass or two, and the second order so many for everyone.
+        if (error > aim).sum() > min(width * (width + 1) / 4, most):
             series.add_second_order()
             delta, error = series.solve()
+        for i in np.argsort(-error)[: min(np.count_nonzero(error > aim), most)]:
+            delta[i], error[i] = series.corrected(i, delta[i], error[i], aim)
     theta = found.theta + delta
     structure = replace(found.structure, subjects=size - 1)
     prior = for_trends(found.prior(), readings, methods)
@@ -120,12 +129,12 @@ class _Series:
 
         self._own, self._total = self._scores(np.zeros(len(values)))
         steps = self._step * np.eye(len(values))
-        self._ahead, self._behind = np.empty((2, *steps.shape))
+        self._ahead = np.empty(steps.shape)
         self._own_slope = np.empty((*self._own.shape, len(values)))  # [S, score, u]
         for a, u in enumerate(steps):
-            (ahead, self._ahead[a]), (behind, self._behind[a]) = self._scores(u), self._scores(-u)
-            self._own_slope[:, :, a] = (ahead - behind) / (2 * self._step)
-        self._slope = (self._ahead - self._behind).T / (2 * self._step)
+            ahead, self._ahead[a] = self._scores(u)
+            self._own_slope[:, :, a] = (ahead - self._own) / self._step
+        self._slope = (self._ahead - self._total).T / self._step
         self._bend: np.ndarray | None = None  # [u, u, score]
 
     def _scores(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -137,7 +146,13 @@ class _Series:
 
     def add_second_order(self) -> None:
         steps = self._step * np.eye(self._basis.shape[1])
-        along = self._ahead + self._behind - 2 * self._total
+        behind = np.empty(steps.shape)
+        for a, u in enumerate(steps):  # the slopes become central differences
+            own, behind[a] = self._scores(-u)
+            self._own_slope[:, :, a] += (self._own - own) / self._step
+        self._own_slope /= 2
+        self._slope = (self._ahead - behind).T / (2 * self._step)
+        along = self._ahead + behind - 2 * self._total
         bend = np.eye(len(steps))[:, :, None] * along
         for a, b in combinations(range(len(steps)), 2):
             both = self._scores(steps[a] + steps[b])[1]
@@ -156,12 +171,31 @@ class _Series:
                 u = np.clip(np.einsum("sab,sb->sa", inverse, others + bent), -1e3, 1e3)
         delta = u @ self._basis.T
 
-        # A limit's relative standard error is about 3/√S, so u moves it by 3|u|/√S. Each further
-        # term of the series is smaller by a ratio, which is gauged three ways.
+        # Each further term of the series is smaller by a ratio, which is gauged three ways.
         length = np.linalg.norm(u, axis=1) + 1e-300
         leverage, bending = (np.linalg.norm(linear - v, axis=1) / length for v in (rough, u))
         ratio = np.maximum(2 * abs(delta).max(axis=1), bending)
         left_out = ratio if self._bend is None else ratio * (ratio + leverage)
-        error = np.nan_to_num(3 * length / np.sqrt(len(u)) * left_out, nan=np.inf)
+        error = np.nan_to_num(_LIMIT_ERROR * length / np.sqrt(len(u)) * left_out, nan=np.inf)
         # Where the series does not shrink, the full fit is the better guess.
         return np.where((ratio < 1)[:, None], delta, 0.0), error
+
+    def corrected(
+        self, subject: int, delta: np.ndarray, error: float, aim: float
+    ) -> tuple[np.ndarray, float]:
+        """One subject's δ and error after Newton steps, or as they were if those do not settle."""
+        u = np.linalg.lstsq(self._basis, delta)[0]
+        inverse = np.linalg.inv(self._own_slope[subject] - self._slope)
+        last = float(np.linalg.norm(u))
+        for _ in range(_NEWTON_STEPS if last else 0):
+            own, total = self._scores(u)
+            step = inverse @ (total - self._total - own[subject])
+            u, length = u + step, float(np.linalg.norm(step))
+            if not length < last / 2:
+                break
+            # Steps shrink geometrically, so those still to come add up to about twice the next.
+            left = _LIMIT_ERROR / np.sqrt(len(own)) * 2 * length**2 / last
+            if left < aim:
+                return self._basis @ u, left
+            last = length
+        return delta, error
