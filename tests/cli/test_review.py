@@ -166,6 +166,17 @@ def test_exclude_equals_marking_the_readings_in_the_file(review, decide, subject
     assert done.rows == [{k: v for k, v in row.items() if k != "exclude"} for row in expected]
 
 
+def test_dates_that_became_serial_numbers_still_mark_a_trends_readings(review, decide):
+    dated = review("--decisions", decide("009", "exclude")).rows
+    found = [row for row in review().findings if row["subject"] == "009"]
+    for row in found:
+        row["decision"] = "exclude"
+        for name in filter(row.get, ("date", "onset")):
+            day = datetime.date.fromisoformat(row[name][:10])
+            row[name] = (day - datetime.date(1899, 12, 30)).days
+    assert review("--decisions", write(decide("009", ""), found)).rows == dated
+
+
 def test_a_decision_survives_a_workbook_a_reordered_export_and_another_prior(
     review, tmp_path, monkeypatch
 ):

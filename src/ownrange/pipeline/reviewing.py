@@ -19,6 +19,7 @@ from ownrange.tables.names import fold, listed, quoted
 
 T = TypeVar("T")
 
+_SERIAL_OF_1970 = 25_569  # a spreadsheet that has lost a date's format shows its number
 _REQUIRED = ("subject", "date", "decision")
 _TEXTS = ("subject", "marker", "kind", "decision", "note")
 # People type these by hand, so the other tense is taken too.
@@ -122,7 +123,10 @@ def _texts(table: Table, column: str | None) -> np.ndarray:
 def _numbers(table: Table, column: str | None, *, dated: bool) -> np.ndarray:
     if column is None or not table.first(f"{table.present_sql(column)} IS NOT NULL"):
         return np.full(table.n_rows, np.nan)
-    return table.times(column) if dated else table.numbers(column)
+    if not dated:
+        return table.numbers(column)
+    times = table.times(column)
+    return times if times.dtype.kind == "M" else times - _SERIAL_OF_1970
 
 
 def _one_of(cell: Mapping[str, str], column: str, meanings: Mapping[str, T], where: str) -> T:
