@@ -3,6 +3,7 @@
 python3 run.py demo     any ownrange command, with its arguments
 python3 run.py test     the tests; further arguments go to pytest
 python3 run.py lint     ruff, mypy and the import contract
+python3 run.py docs     build the manual as a site, in site/
 """
 
 import hashlib
@@ -42,6 +43,9 @@ def main(arguments: list[str]) -> None:
         for tool, *options in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]):
             subprocess.run([BIN / tool, *options], check=True, cwd=ROOT)
         subprocess.run([BIN / "lint-imports"], check=True, cwd=ROOT)
+    elif arguments[:1] == ["docs"]:
+        install("dev")
+        subprocess.run([BIN / "mkdocs", "build"], check=True, cwd=ROOT)
     else:
         install("")
         subprocess.run([BIN / "ownrange", *arguments], check=True)

@@ -51,8 +51,8 @@ def fit_panel(
         The panel. Each marker's prior has its own report.
 
     Example:
-        >>> a, b = (own.simulate("te-male", 60, 6, seed) for seed in (1, 2))
-        >>> own.fit_prior({"A": a, "B": b}, derived={"A/B": "A / B"}).markers
+        >>> a, b = (own.simulate(own.Prior.from_cvs(80, 0.05, 0.16), 200, 6, s) for s in (1, 2))
+        >>> own.fit_prior({"A": a, "B": b}, derived={"A/B": "A / B"}, family="lognormal").markers
         ('A', 'B', 'A/B')
     """
     derived = dict(derived or {})

@@ -23,9 +23,23 @@ def plot_roc(
     seed: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """One curve, a panel, or curves by name. Of more than eight, those of highest AUC are drawn.
+    """ROC curves, with their AUCs and confidence bands.
 
-    By default, up to three curves get a band. `simultaneous=False` makes it pointwise.
+    Args:
+        curves: One curve, a panel, or curves by name. Of more than eight, those of highest AUC.
+        band: Whether to draw bands. By default, up to three curves get one.
+        simultaneous: False makes the bands pointwise.
+        n_resamples: For each band.
+        confidence: Of the bands.
+        seed: Of the resamples.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> ax = plot_roc(own.roc([2.1, 3.4, 1.2, 4.0, 0.7, 2.5], [0, 1, 0, 1, 1, 0]), band=False)
+        >>> ax.figure.savefig("roc.png")
     """
     named, title = _named(curves)
     if len(named) > style.MOST_SERIES:

@@ -35,12 +35,24 @@ def plot_prior(
     ax: Axes | None = None,
     **columns: Any,
 ) -> Axes:
-    """A prior's density, over a histogram of a cohort if one is given as for `screen`.
+    """A prior's density, over a histogram of a cohort if one is given.
 
     Args:
+        prior: As for `screen`.
+        values: The cohort's readings, as for `screen`.
+        subjects: As for `screen`.
+        times: As for `screen`.
         show: "readings" for the population's values, or "spread" for the subjects' own CVs or SDs.
         stratum: Which one to plot, of a prior with strata.
-        columns: `strata`, `censored`, `exclude`, `resolution` and `time_unit`, as for `screen`.
+        **columns: `strata`, `censored`, `exclude`, `resolution` and `time_unit`, as for `screen`.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> plot_prior("te-male", own.simulate("te-male", 200, 4)).get_xlabel()
+        'T/E'
     """
     arguments.choice(show, "show", ("readings", "spread"))
     model, readings = one_prior(prior, stratum), None

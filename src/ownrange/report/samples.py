@@ -25,7 +25,21 @@ def bin_count(n: int) -> int:
 def plot_histogram(
     data: Any, *, label: str = "Value", title: str = "Sample", ax: Axes | None = None
 ) -> Axes:
-    """A histogram with √n bins, at most 25. `label` names the values and their unit."""
+    """A histogram with √n bins, at most 25.
+
+    Args:
+        data: One sample. Values that are not finite are left out.
+        label: Names the values and their unit.
+        title: Of the plot.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> plot_histogram([7.7, 10.3, 14.0, 46.7], label="cocaine (ng/mL)").get_xlabel()
+        'cocaine (ng/mL)'
+    """
     values = arguments.numbers(data, "data")
     if values.ndim != 1:
         raise ValueError(f"data must be one sample, not an array of {values.shape}")
@@ -49,7 +63,19 @@ def plot_bootstrap(
 ) -> Axes:
     """The bootstrap distribution, with the estimate and the interval's bounds.
 
-    `index` is a row of `interval.to_dict()`. `label` names the values and their unit.
+    Args:
+        interval: From `bootstrap`.
+        index: Which interval, as a row of `interval.to_dict()`.
+        label: Names the values and their unit.
+        title: In place of the interval's description.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> ax = plot_bootstrap(own.bootstrap(range(1, 20), "median"))
+        >>> ax.figure.savefig("median.png")
     """
     if not isinstance(interval, Interval):
         raise ValueError(f"give the result of a bootstrap, not a {type(interval).__name__}")

@@ -58,7 +58,23 @@ def check_assumptions(
     family: str = "normal-cv",
     **columns: Any,
 ) -> Assumptions:
-    """Check a cohort against the paper's model. `columns` are as for `screen`."""
+    """Check a cohort against the paper's model.
+
+    Args:
+        values: As for `screen`.
+        subjects: As for `screen`.
+        times: As for `screen`.
+        family: The family whose assumptions are checked.
+        **columns: `exclude`, `censored`, `resolution` and `time_unit`, as for `screen`.
+
+    Returns:
+        Each check's statistic, p-value and verdict. docs/fitting.md defines them.
+
+    Example:
+        >>> checks = check_assumptions(own.simulate("te-male", 100, 10))
+        >>> "verdict" in checks.to_dict()
+        True
+    """
     arguments.choice(family, "family", FAMILIES)
     return check_readings(lay_out(values, subjects, times, **columns).readings, FAMILIES[family])
 

@@ -86,7 +86,7 @@ def save_priors(priors: Mapping[str, AnyPrior], path: str | os.PathLike[str]) ->
         path: The file to write.
 
     Example:
-        >>> save_priors({"T/E": load_prior("te-male")}, "priors.toml")  # doctest: +SKIP
+        >>> save_priors({"T/E": load_prior("te-male")}, "priors.toml")
     """
     toml.write_whole(dumps(priors), path)
 

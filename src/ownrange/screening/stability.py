@@ -52,7 +52,20 @@ class Stability(Result):
 
 
 def score_stability(normal_score: Any, groups: Any) -> Stability:
-    """The centre and spread of a screening's `normal_score` in each period or laboratory."""
+    """The centre and spread of a screening's normal scores in each period or laboratory.
+
+    Args:
+        normal_score: That of a screening.
+        groups: A label for each score.
+
+    Returns:
+        A row for each group, with a verdict such as "as fitted" or "reads high".
+
+    Example:
+        >>> scores = np.random.default_rng(0).normal([0, 0.5], size=(500, 2))
+        >>> score_stability(scores, [["A", "B"]] * 500).to_dict()["verdict"].tolist()
+        ['as fitted', 'reads high']
+    """
     score = arguments.numbers(normal_score, "normal_score").ravel()
     groups = np.ravel(groups)
     if len(groups) != len(score):

@@ -32,11 +32,23 @@ def subject_pairs(readings: Readings) -> tuple[np.ndarray, np.ndarray, np.ndarra
 def prior_from_pairs(
     pairs: Any, method: str = "two-stage", components: int | None = None, **labels: Any
 ) -> Prior:
-    """A `normal-cv` prior from a list of (μ, CV) pairs, with CVs as fractions.
+    """A `normal-cv` prior from subjects' means and CVs.
 
-    "two-stage" fits a log-normal to the CVs and a log-normal mixture to the means, with
-    `components` chosen by BIC unless given. "pairs" keeps the list itself as the prior, which
-    does not hold α for new people and is there to be studied.
+    Args:
+        pairs: A list of (μ, CV), with CVs as fractions.
+        method: "two-stage" fits a log-normal to the CVs and a log-normal mixture to the means.
+            "pairs" keeps the list itself as the prior, which does not hold α for new people and
+            is there to be studied.
+        components: Of that mixture; by default chosen by BIC.
+        **labels: Further fields of the prior, such as `marker`, `unit` and `side`.
+
+    Returns:
+        The prior.
+
+    Example:
+        >>> pairs = [(1.2, 0.15), (0.9, 0.21), (2.3, 0.18), (0.6, 0.12), (1.6, 0.25)]
+        >>> round(prior_from_pairs(pairs).within, 2)
+        0.18
     """
     arguments.choice(method, "method", ("two-stage", "pairs"))
     table = arguments.numbers(pairs, "pairs")

@@ -268,7 +268,10 @@ def load_readings(
         The rows of each marker, and notes for the user on how they were read.
 
     Example:
-        >>> (hgb,), notes = load_readings("blood.csv", Columns(values=["HGB"]))  # doctest: +SKIP
+        >>> own.tables.write_columns({"subject": ["A", "A"], "HGB": [14.1, 15.3]}, "blood.csv")
+        >>> (hgb,), notes = load_readings("blood.csv", Columns(values=["HGB"]))
+        >>> hgb.values.tolist()
+        [14.1, 15.3]
     """
     with open_table(paths, dialect) as table:
         file = ReadingsFile(table, columns or Columns(), known_markers=known_markers, only=only)

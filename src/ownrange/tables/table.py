@@ -154,8 +154,10 @@ def open_table(
         A context that holds the rows of all files in order, with columns matched by name.
 
     Example:
-        >>> with open_table(["old.csv", "new.xlsx"]) as table:  # doctest: +SKIP
-        ...     values = table.numbers("HGB")
+        >>> own.tables.write_columns({"subject": ["A", "B"], "HGB": [14.1, 15.3]}, "blood.csv")
+        >>> with open_table("blood.csv") as table:
+        ...     table.n_rows
+        2
     """
     dialect = dialect or Dialect()
     if dialect.decimal is not None and dialect.decimal not in numbers.DECIMAL_MARKS:

@@ -59,7 +59,17 @@ def write_columns(
     *,
     private: bool = False,
 ) -> None:
-    """Write arrays in the format of the file's suffix; None is CSV on standard output."""
+    """Write arrays as a table, whole or not at all.
+
+    Args:
+        columns: Columns of one length, by name, such as any result's `to_dict()`.
+        path: Its suffix gives the format. None is CSV on standard output.
+        inputs: Files that must not be overwritten.
+        private: Let only its owner read the file.
+
+    Example:
+        >>> write_columns({"subject": ["A", "B"], "HGB": [14.1, 15.3]}, "blood.xlsx")
+    """
     arrays = {f"c{i}": _storable(column) for i, column in enumerate(columns.values())}
     outputs = [
         Output(name, f"{key}::VARCHAR" if array.dtype == object else key)

@@ -52,7 +52,19 @@ class Source:
 
 
 def checksum(path: str | os.PathLike[str]) -> str:
-    """A file's SHA-256. For a folder, that of its files' `sha256sum` lines, sorted by path."""
+    """The SHA-256 that a report gives for its input.
+
+    Args:
+        path: A file, or a folder. A folder's is that of its files' `sha256sum` lines, by path.
+
+    Returns:
+        The checksum, in hexadecimal.
+
+    Example:
+        >>> _ = Path("empty.csv").write_text("")
+        >>> checksum("empty.csv")[:12]
+        'e3b0c44298fc'
+    """
     root = Path(path)
     if not root.is_dir():
         with root.open("rb") as file:
