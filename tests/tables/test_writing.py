@@ -106,3 +106,9 @@ def test_shortened_numbers_keep_their_side_of_what_they_are_compared_with():
         assert (np.sign(shortened(limit, beside) - beside) == np.sign(limit - beside)).all()
     odd = np.array([0, np.inf, -np.inf, np.nan, 5e-324])
     np.testing.assert_array_equal(shortened(odd, 0.001), odd)
+
+
+def test_dates_are_written_without_a_time_of_day(tmp_path):
+    days = np.array(["2025-06-02", "NaT"], "datetime64[D]")
+    write_columns({"day": days, "time": days + np.timedelta64(8, "h")}, tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().splitlines()[1] == "2025-06-02,2025-06-02 08:00:00"

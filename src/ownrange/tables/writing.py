@@ -72,8 +72,8 @@ def write_columns(
     """
     arrays = {f"c{i}": _storable(column) for i, column in enumerate(columns.values())}
     outputs = [
-        Output(name, f"{key}::VARCHAR" if array.dtype == object else key)
-        for name, (key, array) in zip(distinct_names(columns), arrays.items(), strict=True)
+        Output(name, key + _cast(columns[given], arrays[key]))
+        for name, given, key in zip(distinct_names(columns), columns, arrays, strict=True)
     ]
     with workspace() as space, space.lend(arrays) as rows:
         write_query(space, outputs, rows, path, inputs, private=private)
@@ -148,6 +148,13 @@ def _storable(column: Any) -> np.ndarray:
     text = np.array(list(map(str, array)), object)
     text[missing(array)] = None
     return text
+
+
+def _cast(column: Any, stored: np.ndarray) -> str:
+    """What DuckDB cannot tell from the stored array: that it is text, or dates without a time."""
+    if stored.dtype == object:
+        return "::VARCHAR"
+    return "::DATE" if stored.dtype.kind == "M" and np.ravel(column).dtype == "M8[D]" else ""
 
 
 def _guarded(text: str) -> str:
