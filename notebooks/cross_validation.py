@@ -19,14 +19,13 @@ import pandas as pd
 
 import ownrange as own
 from ownrange import report
-from ownrange.screening.doping import Doping
 
-cohort = own.simulate("te-male", 400, 12, seed=0, doping=Doping("spike", 2.0, prevalence=0.25))
+cohort = own.simulate("te-male", 400, 12, doping=own.Doping("spike", 2.0, prevalence=0.25))
 cohort
 
 # %% [markdown]
 # Each athlete is judged under a prior fitted without them. Readings marked as exposed stay out of
-# every fit and baseline, and measure sensitivity.
+# every fit. `screen_sensitivity` is the share of them that a screening flags, knowing no labels.
 
 # %%
 sweep = own.cross_validate(
@@ -38,7 +37,7 @@ sweep = own.cross_validate(
     exposed=cohort.exposed,
 )
 table = pd.DataFrame(sweep.to_dict())
-table[["method", "alpha", "tests", "false_positives", "rate", "sensitivity"]]
+table[["method", "alpha", "tests", "false_positives", "rate", "screen_sensitivity"]]
 
 # %% [markdown]
 # ## Does each method hold α?
@@ -55,9 +54,26 @@ plt.show()
 # ## What does each catch?
 #
 # The Z-score buys its hits with false alarms, so compare methods at the same *observed* rate: up
-# and left is better. `matched_sensitivity` moves each cutoff until that rate is at most α.
+# and left is better. The `matched_` columns move each cutoff until that rate is at most α.
 
 # %%
-report.plot_sweep(sweep, show="sensitivity")
+report.plot_sweep(sweep, show="screen")
 plt.show()
-table.pivot(index="method", columns="alpha", values="matched_sensitivity")
+table.pivot(index="method", columns="alpha", values="matched_screen_sensitivity")
+
+# %% [markdown]
+# Every method judged the same athletes, so their differences have paired intervals:
+
+# %%
+sweep.differences("bayes")
+
+# %% [markdown]
+# ## What would be caught in a cohort with no labels?
+#
+# Power curves plant changes at the end of clean series. A slow ramp is where `trend` overtakes the
+# test of single readings.
+
+# %%
+curves = own.power_curves(cohort.clean, prior="te-male", kinds=["ramp"], sizes=[1.25, 1.5, 2, 3])
+report.plot_power(curves, "ramp")
+plt.show()

@@ -18,6 +18,10 @@ CLAIMS = {
         "(abs(table_1['computed'] - table_1['printed']) < 0.1).all()"
         " and flags.to_numpy().tolist() == [[0, 0, 0], [0, 2, 0], [1, 1, 0]]"
     ),
+    "trends_and_panels": (
+        "found['doped'].idxmax() == 'pattern, trend' and found['clean'].max() < 0.015"
+        " and marked[mixed_up.swapped].mean() > 0.3 > 100 * marked[~mixed_up.swapped].mean()"
+    ),
 }
 
 
