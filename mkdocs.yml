@@ -24,7 +24,7 @@ markdown_extensions:
   - pymdownx.superfences
   - toc:
       permalink: true
-      toc_depth: 3
+      toc_depth: 2
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}  # as GitHub's
 
 plugins:
@@ -34,7 +34,7 @@ plugins:
         python:
           paths: [src]
           options:
-            extensions: [docs/hooks.py:Examples]
+            extensions: [docs/hooks.py:Docstrings]
             docstring_options: {returns_multiple_items: false, returns_named_value: false}
             docstring_section_style: list
             filters: ["!^_"]
@@ -42,6 +42,7 @@ plugins:
             separate_signature: true
             show_bases: false
             show_if_no_docstring: true
+            show_labels: false
             show_overloads: false
             show_root_full_path: false
             show_root_heading: true

@@ -21,9 +21,18 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     return files
 
 
-class Examples(griffe.Extension):
-    """mkdocstrings sets a section as code only if its heading is in the plural."""
+def on_page_markdown(markdown: str, **_: Any) -> str:
+    """Turn links out of docs/ to those pages."""
+    for page, source in FROM_ROOT.items():
+        markdown = markdown.replace(f"../{source}", page)
+    return markdown
+
+
+class Docstrings(griffe.Extension):
+    """Link the pages that docstrings name, and set their examples as code."""
 
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
         if obj.docstring:
-            obj.docstring.value = re.sub("(?m)^Example:$", "Examples:", obj.docstring.value)
+            text = re.sub(r"docs/([\w-]+\.md)", r"[\g<0>](../\1)", obj.docstring.value)
+            # mkdocstrings knows this section only by its plural.
+            obj.docstring.value = re.sub("(?m)^Example:$", "Examples:", text)

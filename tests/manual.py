@@ -35,6 +35,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 _BLOCK = re.compile(
     r'^(<!-- not run: .+ -->\n+)?```(\w*)(?: title="(.+)")?\n((?s:.*?))^```$', re.MULTILINE
 )
+_COMMAND = re.compile(r"^(?:ownrange|python3 run\.py(?= demo)) (.*)\n", re.MULTILINE)
 _PICTURE = re.compile(r"!\[[^]]*]\(([^)]+)\)")
 # Digits inside a name or a date, as in sim-042 and 2025-06-02, are part of the word.
 _NUMBER = re.compile(r"(?<![\w.-])-?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?(?![\w-])")
@@ -54,7 +55,7 @@ def blocks(page):
 
 def commands(script):
     """A script's `ownrange` commands as lists of arguments, and the stretches between as text."""
-    pieces = re.split(r"^ownrange (.*)\n", script.replace("\\\n", ""), flags=re.MULTILINE)
+    pieces = _COMMAND.split(script.replace("\\\n", ""))
     return [
         shlex.split(piece, comments=True) if i % 2 else piece
         for i, piece in enumerate(pieces)
