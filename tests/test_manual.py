@@ -1,10 +1,10 @@
 """Every example in the README and under docs/ runs, and prints and draws what its page shows."""
 
+import manual
 import matplotlib.pyplot as plt
 import pytest
 import typer.main
 
-import manual
 from ownrange.cli._app import build
 
 

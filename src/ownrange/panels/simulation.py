@@ -80,7 +80,7 @@ def simulate_panel(
         A matrix for each marker or, with `doping` or `swaps`, a `SimulatedPanel`.
 
     Example:
-        >>> panel = own.PanelPrior(dict.fromkeys("AB", own.load_prior("te-male")))
+        >>> panel = own.PanelPrior(dict.fromkeys("AB", own.Prior.from_cvs(80, 0.05, 0.16)))
         >>> own.simulate(panel, 3, 5)["B"].shape
         (3, 5)
     """

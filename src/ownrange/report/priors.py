@@ -52,7 +52,7 @@ def plot_prior(
 
     Example:
         >>> plot_prior("te-male", own.simulate("te-male", 200, 4)).get_xlabel()
-        'T/E'
+        'T/E, log scale'
     """
     arguments.choice(show, "show", ("readings", "spread"))
     model, readings = one_prior(prior, stratum), None

@@ -133,6 +133,17 @@ def estimate_prevalence(
         per: "reading", or "subject" for the share of subjects with any exposed reading. That
             takes each subject's `corrected_p`, and its arrays are in the order of `by_subject()`.
         least_shift: The smallest rise in the normal score that counts as exposure.
+        n_resamples: Of the subjects, for the interval.
+        confidence: Of the interval.
+        seed: Of the resamples.
+
+    Returns:
+        The estimate with its interval. Its `cutoff` gives the threshold for a predictive value.
+
+    Example:
+        >>> p = np.r_[np.linspace(0.001, 1, 900), np.full(100, 1e-6)]
+        >>> print(f"{estimate_prevalence(p, n_resamples=100).estimate:.2f}")
+        0.10
     """
     arguments.choice(per, "per", ("reading", "subject"))
     arguments.probability(confidence, "confidence")
