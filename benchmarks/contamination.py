@@ -53,7 +53,7 @@ def study(source, seed):
     found = [(result.flagged & changed).any(axis=1).sum() for result in results]
     rate = np.mean(results[1].p_value[~doped] < 0.01) / 0.01
     print(
-        f"seed {seed}: {kind} ×{size**sign:.3g} in {share:.0%}: flagged {found[1]} of {doped.sum()}, "
+        f"{seed}: {kind} ×{size**sign:.3g} in {share:.0%}: flagged {found[1]} of {doped.sum()}, "
         f"against {found[0]}; clean at {rate:.2f} α; {priors[1].fit.model} | {priors[0].fit.model}",
         flush=True,
     )
@@ -65,5 +65,6 @@ if __name__ == "__main__":
     ratio, rate = np.array([study(sys.argv[1], seed) for seed in range(first, first + seeds)]).T
     print(
         f"Found {ratio.min():.0%} to {ratio.max():.0%} as many (median {np.median(ratio):.0%}); "
-        f"{(ratio >= 0.85).sum()} of {seeds} reach 85%; clean at {rate.min():.2f} to {rate.max():.2f} α"
+        f"{(ratio >= 0.85).sum()} of {seeds} reach 85%; "
+        f"clean at {rate.min():.2f} to {rate.max():.2f} α"
     )

@@ -10,6 +10,7 @@ import timing  # isort: skip
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -26,8 +27,9 @@ def accuracy(cases):
     import ownrange as own
 
     passed = True
-    for family in ("normal-cv", "normal", "lognormal"):
-        errors = [generated.errors(*generated.case(seed, family)) for seed in range(cases)]
+    makers = {f: partial(generated.case, family=f) for f in ("normal-cv", "normal", "lognormal")}
+    for family, make in (makers | {"drift and fading": generated.drifting_case}).items():
+        errors = [generated.errors(*make(seed)) for seed in range(cases)]
         limit, tail = np.max(errors, axis=0)
         print(f"{family}, {cases} cases: limits at {limit:.0%} of tolerance, p within {tail:.3%}")
         passed &= limit < 1 and tail < 0.01

@@ -1,15 +1,16 @@
 """Screening speed beside the paper's grid in NumPy, in one run, on simulated cohorts.
 
-python benchmarks/screening.py speed      te-male at two sizes, with peak memory
+python benchmarks/screening.py speed      te-male: two sizes, both sides and long series
+python benchmarks/screening.py fitted     priors fitted to real HDL results
 python benchmarks/screening.py families   every family
 python benchmarks/screening.py peer       beside perri (pip install perri)
-python benchmarks/screening.py device     table lookups with the data already on the device
+python benchmarks/screening.py device     the kernels, with the data already on the device
 """
 
 import timing  # isort: skip
 
 import sys
-import tracemalloc
+import time
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -17,19 +18,27 @@ from importlib.util import find_spec
 import jax
 import numpy as np
 import paper_grid
-from ownrange.models.tabulation import tables_for
 
 import ownrange as own
 from ownrange.kernels import blocks, lookup
-from ownrange.priors.prior import Drift, Outliers
+from ownrange.kernels.parameters import Reading
+from ownrange.kernels.tails import Query
+from ownrange.models import scan
+from ownrange.models.accelerator.tabulation import kept_tables, tables_for
 
 READINGS = 20
-
-
-def from_scratch(values, **options):
-    """Every timed call builds its own tables."""
-    tables_for.cache_clear()
-    return own.screen(values, **options)
+# As release 0.1.0 fitted them to the HDL results of Allen et al. 2018.
+WOMEN = own.Prior(
+    "lognormal", [(1, 55.217, 1.2783)], 0.08039, 1.2513, (0.5465,), (0.0975, 2.197, -0.668, 0.0434)
+)
+MEN = own.Prior(
+    "lognormal",
+    [(0.5935, 42.404, 1.2032), (0.4065, 45.939, 1.3284)],
+    0.0824,
+    1.2794,
+    (0.4126,),
+    (0.0943, 2.081, -0.616, 0.1063),
+)
 
 
 def grid_seconds():
@@ -37,45 +46,49 @@ def grid_seconds():
     return timing.best_of(lambda: paper_grid.screen(values)) / values.size
 
 
+def compare(name, prior, subjects, readings=READINGS, **options):
+    """Every timed call builds its own tables. Trends are computed on first use, and timed apart."""
+    times = np.arange(readings) * 90.0
+    values = own.simulate(prior, subjects, times=times)
+    times = None if prior == "te-male" else times
+
+    def once():
+        kept_tables.cache_clear()
+        start = time.perf_counter()
+        result = own.screen(values, times=times, prior=prior, **options)
+        screened = time.perf_counter() - start
+        return grid_seconds(), screened, screened + timing.seconds(lambda: result.trend_p)
+
+    first = once()[2]
+    # Taking turns lets both meet the machine's quiet moments.
+    grid, best, with_trends = np.min([once() for _ in range(3)], axis=0)
+    print(
+        f"{name}, {subjects:,} × {readings}: {best / values.size * 1e6:.2f} µs a reading, "
+        f"{grid * values.size / best:,.0f} times the grid at {grid * 1e6:,.0f} µs; with trend_p "
+        f"{grid * values.size / with_trends:,.0f}; compiling {max(first - with_trends, 0):.1f} s",
+        flush=True,
+    )
+
+
 def speed():
-    for subjects in (10_000, 100_000):
-        values = own.simulate("te-male", subjects, READINGS)
-        work = partial(from_scratch, values, prior="te-male")
-        first = timing.seconds(work)
-        # Taking turns lets both meet the machine's quiet moments.
-        grid, best = np.min([(grid_seconds(), timing.seconds(work)) for _ in range(3)], axis=0)
-        tracemalloc.start()
-        work()
-        peak = tracemalloc.get_traced_memory()[1] / 1e6
-        tracemalloc.stop()
-        print(
-            f"{subjects:,} × {READINGS}: {best:.2f} s, {best / values.size * 1e6:.2f} µs each, "
-            f"{grid * values.size / best:,.0f} times the grid at {grid * 1e6:,.0f} µs; "
-            f"compiling {max(first - best, 0):.1f} s; peak arrays {peak:,.0f} MB"
-        )
+    compare("te-male", "te-male", 10_000)
+    compare("te-male", "te-male", 100_000)
+    compare("te-male, both sides", "te-male", 100_000, side="both")
+    compare("te-male", "te-male", 10_000, 100)
+
+
+def fitted():
+    compare("women", WOMEN, 25_000)
+    compare("men", MEN, 25_000)
+    compare("women", WOMEN, 600, 170)
+    compare("men", MEN, 600, 170)
 
 
 def families():
-    grid, times = grid_seconds(), np.arange(READINGS) * 90.0
-    lognormal = own.Prior("lognormal", [(1, 50, 1.3)], 0.1, 1.3)
-    wide = replace(lognormal, drift=Drift(0.5), outliers=Outliers(0.05, 2.5, -0.5, 0.07))
-    runs = {
-        "normal-cv, upper": (10_000, "te-male", {}),
-        "normal-cv, both sides": (10_000, "te-male", {"side": "both"}),
-        "normal-cv, without tables": (500, "te-male", {"engine": "quadrature"}),
-        "normal": (5_000, own.Prior("normal", [(1, 14, 0.8)], 0.6, 1.3), {}),
-        "lognormal": (5_000, lognormal, {}),
-        "lognormal, drift and outliers": (5_000, wide, {}),
-    }
-    for name, (subjects, prior, options) in runs.items():
-        values = own.simulate(prior, subjects, times=times)
-        work = partial(from_scratch, values, times=times, prior=prior, **options)
-        compiling, best = timing.first_and_best(work, repeats=1)
-        each = best / values.size
-        print(
-            f"{name}, {subjects:,} subjects: {each * 1e6:.1f} µs a reading, "
-            f"{grid / each:,.0f} times the grid; compiling {compiling:.1f} s"
-        )
+    compare("normal-cv, without tables", "te-male", 500, engine="quadrature")
+    compare("normal", own.Prior("normal", [(1, 14, 0.8)], 0.6, 1.3), 25_000)
+    full = replace(WOMEN, fading=(1, 10), abnormal=(0.001, 0.5, 0.1, 0.0001, 0.7, 0.2))
+    compare("lognormal with every term", full, 25_000)
 
 
 def peer():
@@ -97,21 +110,41 @@ def peer():
 
 def device():
     values = own.simulate("te-male", 16_384 * blocks.growth(), READINGS)
-    tables = tables_for(own.load_prior("te-male"), 0.001)
+    tables = tables_for(own.load_prior("te-male").model.parameters, 0.001)
     tables.extend(READINGS)
     n = np.sort(np.random.default_rng(0).integers(1, READINGS, len(values)))  # as `screen` does
     history = np.where(np.arange(READINGS) < n[:, None], values, np.nan)
     mean, sd = np.nanmean(history, axis=1), np.nanstd(history, axis=1)
     rows = blocks.place((n - 1, mean, sd / mean, values[:, -1] / mean - 1), np.float32)
     kernel = jax.jit(partial(lookup.interpolate, sides=range(1)))
-    with jax.enable_x64(True):
+    with blocks.settings():
         compiling, best = timing.first_and_best(
             lambda: jax.block_until_ready(kernel(rows, tables.placed)), repeats=20
         )
     print(f"lookups: {len(n) / best / 1e6:,.1f} million a second; compiling {compiling:.1f} s")
 
+    family, parameters, _ = WOMEN.model
+    frame, shape = (
+        scan.Frame.of(family, parameters),
+        (scan.LANES[scan.FEW_NODES] * blocks.growth(), scan.STEPS),
+    )
+    logs = np.log(own.simulate(WOMEN, shape[0] * 4, times=np.arange(16) * 90.0)).reshape(shape)
+    ones, value = np.ones(shape), (logs - frame.origin) / frame.unit
+    first = np.broadcast_to(np.arange(shape[1]) % 16 == 0, shape)
+    query = Query(np.stack([value, value], axis=2), 0.0005 * ones)
+    reading, window = Reading(value, 90 * ones, 0 * ones), ones[..., None] * scan.WINDOW
+    steps = scan.Step(first, ones > 0, reading, 90 * ones, query, window, None)
+    parameters = parameters.standardised(frame.origin, frame.unit)
+    state = scan.blank_state(family, parameters, scan.FEW_NODES, shape[0], np.float32)
+    placed = blocks.place(((steps, state), (parameters, np.array([0, 2]))), np.float32)
+    kernel = jax.jit(partial(scan.scan, family=family, nodes=scan.FEW_NODES))
+    with blocks.settings():
+        compiling, best = timing.first_and_best(lambda: jax.block_until_ready(kernel(*placed)), 20)
+    print(f"fitted: {logs.size / best / 1e6:,.2f} million a second; compiling {compiling:.1f} s")
+
 
 if __name__ == "__main__":
     print(timing.machine())
-    for part in sys.argv[1:] or ("speed", "families", "peer", "device"):
-        {"speed": speed, "families": families, "peer": peer, "device": device}[part]()
+    parts = {part.__name__: part for part in (speed, fitted, families, peer, device)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

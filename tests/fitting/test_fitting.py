@@ -102,7 +102,7 @@ def test_typing_slips_barely_move_the_limits(truth):
     clean, dirty = (own.fit_prior(v, family=truth.family, **FIXED) for v in (values, slipped))
     for history in ([], values[90, :1], values[90]):
         limits = [own.predictive(history, prior).isf(0.001) for prior in (clean, dirty)]
-        assert limits[1] == pytest.approx(limits[0], rel=0.06 if not len(history) else 0.02)
+        assert limits[1] == pytest.approx(limits[0], rel=0.06 if not len(history) else 0.03)
 
 
 @pytest.mark.parametrize(

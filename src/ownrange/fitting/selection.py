@@ -17,8 +17,8 @@ from ownrange.models.families import FAMILIES, PAPERS
 METHODS = ("likelihood", "two-stage", "pairs")
 MOST_COMPONENTS, MOST_GIVEN_COMPONENTS = 4, 6
 _SUBJECTS_PER_COMPONENT = 15
-# Log density a subject. A large cohort would take ever more components for slighter gains, and
-# narrow ones leave the population's tails too light.
+# Log density a subject, or ten readings. A large cohort would take ever more components for
+# slighter gains, and narrow ones leave the population's tails too light.
 _LEAST_FOR_COMPONENT = 0.02
 _MOST_READINGS = 40_000  # models are compared on a random sample of subjects of about this size
 _FEWEST_SAMPLED = 200  # subjects
@@ -186,7 +186,7 @@ class Selection:
         most = min(MOST_COMPONENTS, self.subjects // _SUBJECTS_PER_COMPONENT)
         while self.wishes.components is None and form.components < most:
             more = form._replace(components=form.components + 1)
-            least = _LEAST_FOR_COMPONENT * self.subjects / len(self.sample.value)
+            least = _LEAST_FOR_COMPONENT * max(self.subjects / len(self.sample.value), 0.1)
             if not self._improves(more, form, f"{more.components} components", least):
                 break
             form = more

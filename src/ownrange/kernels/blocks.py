@@ -150,6 +150,16 @@ def free_cores() -> int:
     return 1 if getattr(_thread, "pooled", False) else cores()
 
 
+@contextmanager
+def all_cores() -> Iterator[None]:
+    """For work that the other threads of `each` are waiting on, so that their cores are free."""
+    pooled, _thread.pooled = getattr(_thread, "pooled", False), False
+    try:
+        yield
+    finally:
+        _thread.pooled = pooled
+
+
 def each(work: Callable[[T], R], items: Sequence[T], *, parallel: bool = True) -> list[R]:
     """`[work(item) for item in items]` on all cores: XLA and NumPy both release the GIL."""
     workers = min(free_cores(), len(items))

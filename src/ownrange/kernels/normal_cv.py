@@ -263,6 +263,8 @@ def judge_long(
     # In units of the baseline's mean, which float32 resolves well enough.
     cv2, centres = variance / mean**2, prior.mean - jnp.log(mean)
     prior, n, cv2, centres = jax.tree.map(lambda a: a.astype(jnp.float32), (prior, n, cv2, centres))
+    # Or XLA would redo the transposes inside each loop below, which then is not vectorised.
+    prior, n, cv2, centres = jax.lax.optimization_barrier((prior, n, cv2, centres))
     s = prior.spread_sd
     ratio = (n - 1) ** -1 * n * cv2 * jnp.exp(-2 * prior.log_spread)
     mode = (n - 1) * s * jnp.log(ratio) / (1 + 2 * (n - 1) * s**2)
@@ -290,10 +292,10 @@ def judge_long(
     log_weight = (
         jnp.log(width * hermite) + (t**2 - z**2) / 2 - n * (v + s * (z - mode) + misfit / 2)
     )
-    distance = (v - centres[:, None, None]) / prior.sd[:, None, None]
-    height = (prior.log_weight - jnp.log(prior.sd))[:, None, None]
-    population = sum(jnp.exp(height - distance**2 / 2), start=jnp.zeros_like(v))
-    weight = jnp.exp(log_weight - log_weight.max(axis=(0, 1))) * population
+    components = zip(jnp.exp(prior.log_weight) / prior.sd, centres, prior.sd, strict=True)
+    population = sum(height * jnp.exp(-(((v - m) / sd) ** 2) / 2) for height, m, sd in components)
+    peak = log_weight[rule[0] // 3, rule[1] // 2]  # the node at the mode
+    weight = jnp.exp(log_weight - peak) * population
     weight /= total(weight)
 
     mu = 1 / (1 + du)
@@ -306,7 +308,7 @@ def judge_long(
     centred = abs(total(weight * t)) < 0.04 * rule[1]
     centred &= abs(total(weight * t**2) - 1) < 0.015 * rule[1]
     covered = (total(weight[0]) < 3e-5) & (total(weight[-1]) < 1e-8)
-    ordinary = abs(distance[:, 0, 0]).min(axis=0) < 5  # or a huge CV could explain the distance
+    ordinary = abs(centres / prior.sd).min(axis=0) < 5  # or a huge CV could explain the distance
     narrow = jnp.exp(prior.log_spread + s * mode) < widest * jnp.sqrt(n)
     density = jnp.where(centred & covered & ordinary & narrow, found.density / mean, jnp.nan)
     return Answer(found.tails.T, (found.limits * mean).T, density)
@@ -327,9 +329,11 @@ def judge_first(rows: tuple[Parameters, Query], shared: tuple[Array, Array]) -> 
         mean, sd = prior.mean[:, None, None], prior.sd[:, None, None]
         cv = jnp.exp(prior.log_spread + prior.spread_sd * z)
         crowding = jnp.minimum(2 * cv / sd, 3.0)
-        scale = jnp.exp(prior.mean.min())
+        # From the lowest component, so that float32 still resolves the lower limit.
+        centre = scale = jnp.exp(prior.mean.min())
 
         def tail(sign: Array, x: Array) -> tuple[Array, Array, Array]:
+            x = x.astype(float) + sign  # from zero
             focus = jnp.clip((jnp.log(abs(x) * scale + 1e-300) - mean) / sd, -reach, reach)
             low, high = (jnp.arcsinh((end - focus) / crowding) for end in (-reach, reach))
             grow = jnp.exp(low + (high - low) * even)
@@ -344,6 +348,6 @@ def judge_first(rows: tuple[Parameters, Query], shared: tuple[Array, Array]) -> 
             sums = jnp.stack([(weight * term).sum()[None] / weight.sum() for term in terms])
             return tuple(sums.astype(jnp.float32))
 
-        return _in_one_lane(lambda q: answer(tail, jnp.zeros(1), scale, q, sides), query)
+        return _in_one_lane(lambda q: answer(tail, centre[None], scale, q, sides), query)
 
     return jax.vmap(one)(*rows)

@@ -17,7 +17,7 @@ from jax import Array
 from ownrange.kernels.parameters import Number
 
 _MOST_STEPS = 80
-_LAST_STEP = 1e-2  # Halley's error after a step this small is about its cube
+_LAST_STEP = 0.04  # Halley's error after a step this small is about its cube
 
 
 def _mills_polynomial() -> list[float]:
@@ -93,8 +93,18 @@ def answer(tail: Tail, centre: Array, scale: Array, query: Query, sides: Array) 
     Limits are solved for `sides[0] <= side < sides[1]`, which is data, so one kernel serves all.
     """
     signs = jnp.array([[1.0], [-1.0]], jnp.float32)
-    points = signs * jnp.clip((query.points - centre) / scale, -1e20, 1e20).astype(jnp.float32)
-    tails, densities = jax.lax.map(lambda pair: tail(*pair)[:2], (signs, points))
+    points = jnp.clip((query.points - centre) / scale, -1e20, 1e20).astype(jnp.float32)
+    # An exact value has one point for both tails. The outer tail is the accurate one.
+    outward = jnp.where(points < 0, -1, 1).astype(jnp.float32)
+
+    def evaluate(side: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
+        beyond, density, _ = tail(outward[side], abs(points[side]))
+        later = (jnp.arange(2) >= side)[:, None]
+        return jnp.where(later, beyond, found[0]), jnp.where(side == 0, density, found[1])
+
+    distinct = 1 + (points[0] != points[1]).any()
+    beyond, density = jax.lax.fori_loop(0, distinct, evaluate, (points, points[0]))
+    tails = jnp.where(outward == signs, beyond, 1 - beyond)
     # The smaller tail is the accurate one, so a level above a half is solved from the other side.
     turn = jnp.where(query.level > 0.5, -1, 1).astype(jnp.float32)
     level = jnp.minimum(query.level, 1 - query.level).astype(jnp.float32)
@@ -104,7 +114,7 @@ def answer(tail: Tail, centre: Array, scale: Array, query: Query, sides: Array) 
         return limits.at[side].set(centre + scale * sign * _limit(tail, sign, level))
 
     limits = jax.lax.fori_loop(sides[0], sides[1], solve, signs * jnp.full_like(centre, jnp.inf))
-    return Answer(jnp.minimum(tails, 1.0), limits, densities[0] / scale)
+    return Answer(jnp.minimum(tails, 1.0), limits, density / scale)
 
 
 class _Search(NamedTuple):
@@ -142,7 +152,7 @@ def _limit(tail: Tail, sign: Array, level: Array) -> Array:
         new = jnp.where(trusted, halley, cautious)
         # A narrow component far from the centre is steep in y, so the step must be small on that
         # component's own scale too.
-        close = abs(new - y) * jnp.maximum(jnp.maximum(abs(bend), fall / 8), 1) < 2 * _LAST_STEP
+        close = abs(new - y) * jnp.maximum(jnp.maximum(abs(bend), fall / 8), 1) < _LAST_STEP
         done = (trusted & close) | (high - low < 1e-6) | (last_step == 0)
         new = jnp.where(last_step == 0, y, new)
         return _Search(new, low, high, jnp.where(done, 0.0, abs(new - y) + 1e-12), steps + 1)

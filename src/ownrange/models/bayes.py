@@ -41,7 +41,7 @@ def parts(subject: np.ndarray) -> list[slice]:
     """Whole subjects in parts of about equal size, as many as share out evenly among the cores."""
     rounds = -(-len(subject) // (PART * blocks.growth(8) * blocks.free_cores()))
     size = -(-len(subject) // max(rounds * blocks.free_cores(), 1))
-    return segments.chunks(subject, max(size, PART // 16))
+    return segments.chunks(subject, max(size, PART // 64))
 
 
 def moved_answer(family: Family, answer: Answer, shift: np.ndarray) -> Answer:
@@ -90,15 +90,15 @@ class Bayes:
         self, baseline: Readings, asked: Questions, level: np.ndarray, side: str | None
     ) -> Answer:
         """Judge far people, once they have settled, as if the population were centred on them."""
-        offset = self._far_offsets(baseline, asked) if self.model.far_people else np.zeros(0)
-        if not offset.any():
-            return self._answer(baseline, asked, level, side)
-        far = (asked.n >= SETTLING) & (offset[asked.subject] != 0)
-        answer = unanswered(len(far))
-        put(answer, ~far, self._answer(baseline, asked.take(~far), level[~far], side))
-        baseline = baseline.take(offset[baseline.subject] != 0)
+        answer = self._answer(baseline, asked, level, side)
+        if not self.model.far_people:
+            return answer
+        offset = self._far_offsets(baseline, asked)
+        far = np.flatnonzero((asked.n >= SETTLING) & (offset != 0)[asked.subject])
+        baseline = baseline.take(np.flatnonzero((offset != 0)[baseline.subject]))
         baseline = baseline._replace(shift=baseline.shift + offset[baseline.subject])
-        asked = asked._replace(shift=asked.shift + offset[asked.subject]).take(far)
+        asked = asked.take(far)
+        asked = asked._replace(shift=asked.shift + offset[asked.subject])
         put(answer, far, self._answer(baseline, asked, level[far], side))
         return answer
 

@@ -6,7 +6,8 @@ posterior. Where they did not, that subject is scanned again on nodes around it.
 the first answer that was good, so no answer depends on later readings or on other subjects.
 """
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,7 @@ from ownrange.models.questions import Task, put, take, unanswered
 FEW_NODES, MANY_NODES = 24, 48
 # In the spread's standard score. The top reaches further, since large spreads make the tails.
 WINDOW = (-5.5, 7.0)
+_FOLLOWING = (-5.0, 8.0)  # the same in a posterior's SDs, where the top falls off more slowly
 # The trapezoid rule errs by 2·exp(−2π²/h²) for nodes h SDs apart: 2e-5 at this spacing.
 _SPACING = 1.3
 # A far tail is as sharp a function of log σ as the likelihood of this many more readings.
@@ -33,7 +35,7 @@ _SMALLEST_TAIL = 1e-6
 _MOST_SCANS = 200
 
 # Of one call, whose temporaries then stay in a processor's cache. Few subjects need many nodes.
-LANES, STEPS = {FEW_NODES: 128, MANY_NODES: 32}, 64
+LANES, STEPS = {FEW_NODES: 64, MANY_NODES: 16}, 128
 LARGEST_DISTANCE = 1e8  # typical σs from the population's centre that float32 can square twice
 
 
@@ -45,6 +47,12 @@ class Step(NamedTuple):
     query: Query  # with a NaN level if there is no question
     window: Number  # [2] the first and last node
     parameters: Parameters | None  # if they differ by subject
+
+
+class Judged(NamedTuple):
+    answer: Answer
+    served: Number  # whether the nodes covered the posterior and resolved it
+    window: Number  # [2] where they should lie: for this question if not, and else for later ones
 
 
 class Frame(NamedTuple):
@@ -89,28 +97,28 @@ def even_nodes(window: Array, nodes: int) -> Array:
 
 def scan(
     rows: tuple[Step, State], shared: tuple[Parameters, Array], family: Family, nodes: int
-) -> tuple[tuple[Answer, Array], State]:
+) -> tuple[Judged, State]:
     """Rows are lanes: their [T] steps, and the state that the last call left.
 
-    Returns each step's answer with a better window for its nodes, and the state to carry on from.
+    Returns what each step found, and the state to carry on from.
     """
     steps = jax.tree.map(lambda a: jnp.moveaxis(a.T, -2, 0), rows[0])
     parameters, sides = shared
 
-    def advance(state: State, step: Step) -> tuple[State, tuple[Answer, Array]]:
+    def advance(state: State, step: Step) -> tuple[State, Judged]:
         p = step.parameters or for_lanes(parameters, len(step.first))
         z = even_nodes(step.window, nodes)
         state = jax.lax.cond(
             step.first.any(), lambda: choose(step.first, family.init(p, z), state), lambda: state
         )
 
-        def judge() -> tuple[Answer, Array]:
+        def judge() -> Judged:
             found = answer_mixture(family.predict(p, state, step.gap), step.query, sides)
-            better = _better_window(family.node_weights(state), z, p, step.query.level)
-            return jax.tree.map(lambda a: a.astype(z.dtype), (found, better))
+            found = jax.tree.map(lambda a: a.astype(z.dtype), found)
+            return Judged(found, *_check_nodes(family.node_weights(state), z, p, step.query.level))
 
-        def skip() -> tuple[Answer, Array]:
-            return Answer(step.window, step.window, step.gap), step.window
+        def skip() -> Judged:
+            return Judged(Answer(step.window, step.window, step.gap), step.first, step.window)
 
         def absorb() -> State:
             return choose(step.absorbs, family.update(p, state, step.reading)[0], state)
@@ -122,14 +130,16 @@ def scan(
     return jax.tree.map(lambda a: jnp.moveaxis(a, -1, 0), found), lanes_last(state)
 
 
-def _better_window(weight: Array | None, z: Array, p: Parameters, level: Array) -> Array:
-    """[2, L]: NaN if the nodes cover the posterior and resolve it, else where they should lie."""
+def _check_nodes(
+    weight: Array | None, z: Array, p: Parameters, level: Array
+) -> tuple[Array, Array]:
     if weight is None:
-        return jnp.full_like(z[:2], jnp.nan)
+        return jnp.ones(len(level), bool), z[:2]
     cell, span = z[1] - z[0], z[-1] - z[0]
     negligible = _HIGH_EDGE * jnp.minimum(jnp.minimum(level, 1 - level), _SMALLEST_TAIL)
     cut_low, cut_high = weight[0] > _LOW_EDGE, weight[-1] > negligible
-    variance = total(weight * (z - total(weight * z)) ** 2)
+    centre = total(weight * z)
+    variance = total(weight * (z - centre) ** 2)
     fine = 1 / variance + 2 * _TAIL_READINGS * p.spread_sd**2 < (_SPACING / cell) ** 2
 
     kept = weight > negligible
@@ -138,7 +148,9 @@ def _better_window(weight: Array | None, z: Array, p: Parameters, level: Array) 
     margin = (high - low) / 8  # for the posterior to move in, with later readings
     if len(z) == MANY_NODES:  # no narrower window is to be had
         fine |= high - low + 2 * margin > 0.7 * span
-    return jnp.where(fine & ~cut_low & ~cut_high, jnp.nan, jnp.stack([low - margin, high + margin]))
+    served = fine & ~cut_low & ~cut_high
+    following = centre + jnp.sqrt(variance) * jnp.array(_FOLLOWING, z.dtype)[:, None]
+    return served, jnp.where(served, following, jnp.stack([low - margin, high + margin]))
 
 
 def answer(family: Family, task: Task) -> Answer:
@@ -150,36 +162,45 @@ def answer(family: Family, task: Task) -> Answer:
     most = ((_SPACING / cell) ** 2 - 1) / (2 * max(task.parameters.spread_sd, 1e-3) ** 2)
     short = known.n <= (most - _TAIL_READINGS if most > 2 * _TAIL_READINGS else -1)
 
-    def attempt(rows: np.ndarray, nodes: int, censoring: bool) -> np.ndarray:
-        """Returns the rows that need other nodes."""
+    pending, everyone = np.ones(len(known.n), bool), np.arange(len(known.n))
+
+    def attempt(rows: np.ndarray, nodes: int, censoring: bool) -> None:
         if rows.size:
-            found, window[rows] = _scan_rows(family, task, rows, window[rows], nodes, censoring)
-            put(result, rows, found)
-        return rows[~np.isnan(window[rows, 0])]
+            # As a rule all are asked, in order, and a slice copies nothing.
+            these = slice(None) if np.array_equal(rows, everyone) else rows
+            found = _scan_rows(family, task, these, window[these], nodes, censoring)
+            put(result, these, found.answer)
+            pending[these], window[these] = ~found.served, found.window
 
     # Each subject's own readings pick the kernel, so its neighbours cannot change its last digits.
-    order = np.lexsort((known.n, known.subject))
+    order = np.argsort(known.subject * (known.n.max() + 1) + known.n, kind="stable")
     subject = known.subject[order]
     censored = segments.anywhere(known.censored[order], subject)
     for censoring in (False, True):
         rows = order[censored == censoring]
         attempt(rows[short[rows]], FEW_NODES, censoring)
-        rows = rows[~np.isnan(window[rows, 0])]
+        # A long series carries on with the same few nodes, around what its start has shown.
+        later = ~short[rows]
+        after_short = later[1:] & ~later[:-1] & ~segments.starts(known.subject[rows])[1:]
+        window[rows[1:][after_short]] = window[rows[:-1][after_short]]
+        carried = segments.anywhere(np.append(False, after_short)[: len(rows)], known.subject[rows])
+        attempt(rows[later & carried], FEW_NODES, censoring)
         for _ in range(_MOST_SCANS):
-            if not (rows := attempt(rows, MANY_NODES, censoring)).size:
+            if not (rows := rows[pending[rows]]).size:
                 break
-        put(result, rows, unanswered(len(rows)))
+            attempt(rows, MANY_NODES, censoring)
+    put(result, pending, unanswered(int(pending.sum())))
     return result
 
 
 def _scan_rows(
     family: Family,
     task: Task,
-    rows: np.ndarray,
+    rows: np.ndarray | slice,
     window: np.ndarray,
     nodes: int,
     censoring: bool,
-) -> tuple[Answer, np.ndarray]:
+) -> Judged:
     """Scan the questions in `rows`, sorted by subject and n, on each subject's first window."""
     known, frame, lanes = task.known, Frame.of(family, task.parameters), LANES[nodes]
     subject, n, last = known.subject[rows], known.n[rows], known.last[rows]
@@ -221,7 +242,7 @@ def _scan_rows(
         own and jax.tree.map(lambda a: laid(a, slots, 1.0), own.standardised(*frame[:2])),
     )
     shared = task.parameters.standardised(*frame[:2]), np.array([task.sides.start, task.sides.stop])
-    state, stretches = _blank_state(family, shared[0], nodes, shape[0], frame.dtype), []
+    state, stretches = blank_state(family, shared[0], nodes, shape[0], frame.dtype), []
     for start in range(0, shape[1], STEPS):
         stretch = jax.tree.map(lambda a, i=start: a[:, i : i + STEPS], steps)
         found, state = blocks.run(
@@ -237,20 +258,31 @@ def _scan_rows(
 
     def asked(*parts: np.ndarray) -> np.ndarray:
         joined = np.concatenate(parts, axis=1)
-        return joined.reshape(-1, *joined.shape[2:]).take(asks, axis=0).astype(float)
+        return joined.reshape(-1, *joined.shape[2:]).take(asks, axis=0)
 
-    (tails, limits, density), better = jax.tree.map(asked, *stretches)
-    return Answer(tails, frame.origin + frame.unit * limits, density / frame.unit), better
+    found = jax.tree.map(asked, *stretches)
+    tails, limits, density = (column.astype(float) for column in found.answer)
+    return found._replace(
+        answer=Answer(tails, frame.origin + frame.unit * limits, density / frame.unit)
+    )
 
 
-def _blank_state(
+def blank_state(
     family: Family, parameters: Parameters, nodes: int, lanes: int, dtype: type
 ) -> State:
     """A lane starts with a subject's first step, which discards this."""
 
-    def init(p: Parameters) -> State:
-        return lanes_last(family.init(for_lanes(p, lanes), jnp.zeros((nodes, lanes))))
+    leaves, tree = jax.tree.flatten(parameters)
+    return _blank_state(family, tree, tuple(map(np.shape, leaves)), nodes, lanes, dtype)
+
+
+@lru_cache(maxsize=32)
+def _blank_state(
+    family: Family, tree: Any, shapes: Any, nodes: int, lanes: int, dtype: type
+) -> State:
+    def init() -> State:
+        parameters = jax.tree.unflatten(tree, map(jnp.ones, shapes))
+        return lanes_last(family.init(for_lanes(parameters, lanes), jnp.zeros((nodes, lanes))))
 
     with blocks.settings():
-        shapes = jax.eval_shape(init, parameters)
-    return jax.tree.map(lambda a: np.ones(a.shape, dtype), shapes)
+        return jax.tree.map(lambda a: np.ones(a.shape, dtype), jax.eval_shape(init))

@@ -20,6 +20,7 @@ SHORT_RULE, CENSORED_RULE = (32, 48), (20, 64)
 # From 12 readings on, the ridge is negligible and the posterior near normal. Each entry is the
 # fewest readings, a rule, and the largest CV/√n at which that rule was found to keep its accuracy.
 NORMAL_RULES = ((33, (15, 5), 0.035), (12, (22, 14), 0.1))
+_NODES_IN_BLOCK = 60_000  # whose temporaries stay in a processor's cache
 
 
 def judge(
@@ -33,8 +34,11 @@ def judge(
         if chosen.size:
             rows: Any = take((prior, baseline, query), chosen)
             shared = np.array([sides.start, sides.stop]), widest
+            block = blocks.bucket(_NODES_IN_BLOCK // (rule[0] * rule[1]))
             put(
-                answer, chosen, blocks.run(normal_cv.judge_long, rows, shared, block=128, rule=rule)
+                answer,
+                chosen,
+                blocks.run(normal_cv.judge_long, rows, shared, block=block, rule=rule),
             )
     first = (baseline.n == 0) & ~censored
     left = ~first & ~censored & (np.isnan(answer.density) | _far(answer, query).any(axis=0))

@@ -6,7 +6,7 @@ from ownrange.cohort import segments
 from ownrange.kernels.parameters import Moments, Parameters
 from ownrange.kernels.tails import Answer
 from ownrange.models.accelerator import quadrature
-from ownrange.models.accelerator.tabulation import tables_for
+from ownrange.models.accelerator.tabulation import LONGEST, tables_for
 from ownrange.models.baselines import Baselines
 from ownrange.models.questions import Task, put, take, unanswered
 
@@ -18,12 +18,18 @@ def answer(task: Task) -> Answer:
     known, query, moments = task.known, task.query, task.known.moments
     if task.parameters.slip_density is not None:
         moments = _without_abnormal(known, task.parameters)
-    if task.tabulate and task.by_subject is None:
-        tables = tables_for(task.parameters, float(query.level[0]))
-        result, left = tables.look_up(moments, query.points, task.sides)
-        rows = np.flatnonzero(left | known.censored)
+    left = np.ones(len(known.n), bool)
+    if not task.tabulate or task.by_subject is not None:
+        result = unanswered(len(left))
     else:
-        result, rows = unanswered(len(known.n)), np.arange(len(known.n))
+        tables, short = tables_for(task.parameters, float(query.level[0])), moments.n <= LONGEST
+        if short.all():
+            result, left = tables.look_up(moments, query.points, task.sides)
+        else:
+            result, rows = unanswered(len(left)), np.flatnonzero(short)
+            found, left[rows] = tables.look_up(*take((moments, query.points), rows), task.sides)
+            put(result, rows, found)
+    rows = np.flatnonzero(left | known.censored)
     if rows.size:
         prior = Parameters(*task.parameters_of(known.subject[rows])[:5])
         bounds = known.bounds(rows) if known.censored[rows].any() else None

@@ -16,12 +16,13 @@ from ownrange.kernels.lookup import CELLS, FIRST_TABLE, MARGIN, PIECES, SHAPE, G
 from ownrange.kernels.parameters import Moments, Parameters
 from ownrange.kernels.tails import Answer, Query
 from ownrange.models.accelerator import quadrature
-from ownrange.models.questions import repeated
+from ownrange.models.questions import LOWER, repeated
 
 LONGEST = len(PIECES)  # baseline with a table
 _N, _PIECE, _PIECES = np.array(
     [(n, j, k) for n, k in enumerate(PIECES, 1) for j in range(k)], float
 ).T
+_BLOCK = 16_384
 _U_NODES = 160
 _FIRST_POINTS = 384
 _CHECKED_MEANS = np.linspace(0, SHAPE[0] - 1, 6).round().astype(int)
@@ -48,7 +49,7 @@ class Tables:
         self._tabulate_first(means)
 
     def extend(self, longest: int) -> None:
-        with self._lock:
+        with self._lock, blocks.all_cores():
             new = slice(self._built, FIRST_TABLE[min(max(longest, 1), LONGEST)])
             n = _N[new]
             if not n.size:
@@ -70,10 +71,10 @@ class Tables:
     def look_up(
         self, baseline: Moments, points: np.ndarray, sides: range
     ) -> tuple[Answer, np.ndarray]:
-        """Answers without the density, and which rows the tables could not serve."""
+        """Answers without the density, and which rows were not served. No n exceeds LONGEST."""
         n, mean = baseline.n, np.maximum(baseline.mean, 1e-30)
-        self.extend(int(n.max()))
-        table = np.clip(n - 1, 0, LONGEST - 1).astype(np.int8)
+        self.extend(int(n.max(initial=1)))
+        table = np.maximum(n - 1, 0).astype(np.int8)
         order = np.argsort(table, kind="stable")  # one table at a time stays in the cache
         back = np.empty_like(order)
         back[order] = np.arange(len(n))
@@ -85,7 +86,7 @@ class Tables:
                 lookup.interpolate,
                 (*rows, (x / mean - 1)[order]),
                 self.placed,
-                block=16_384,
+                block=_BLOCK,
                 dtype=np.float32,
                 sides=wanted,
             )
@@ -102,12 +103,25 @@ class Tables:
         tails, limits = np.empty((2, len(n), 2))
         tails[:, 0], tails[:, 1] = 1 / (1 + np.exp(-above)), 1 / (1 + np.exp(below))
         limits[:] = np.inf, -np.inf
-        left = np.isnan(above) | np.isnan(below) | (n > LONGEST)
+        left = np.isnan(above) | np.isnan(below)
         for column, side in enumerate(sides):
             limits[:, side] = ratios[:, column] * mean
             limits[first, side] = self._first_limits[side]
+            if side == LOWER:
+                self._zero_if_negative(rows, back, limits[:, side])
             left |= np.isnan(limits[:, side])
         return Answer(tails, limits, np.full(len(n), np.nan)), left
+
+    def _zero_if_negative(
+        self, rows: list[np.ndarray], back: np.ndarray, lower: np.ndarray
+    ) -> None:
+        """A limit below zero is reported as zero, so one that the tables lack need not be found."""
+        lacking = np.flatnonzero(np.isnan(lower))
+        at_zero = *(column[back[lacking]] for column in rows), np.full(len(lacking), -1.0)
+        logit, _ = blocks.run(
+            lookup.interpolate, at_zero, self.placed, block=_BLOCK, dtype=np.float32, sides=range(0)
+        )
+        lower[lacking[1 / (1 + np.exp(logit)) > 1.02 * self.level]] = 0.0
 
     def _tabulate_first(self, means: tuple[float, float]) -> None:
         """With no baseline the table has one axis, log x, and is read linearly."""
@@ -201,7 +215,7 @@ def _blocks_around(wrong: np.ndarray) -> np.ndarray:
 
 
 def tables_for(prior: Parameters, level: float) -> Tables:
-    with _finding:
+    with _finding, blocks.all_cores():
         return kept_tables(tuple(tuple(np.ravel(field)) for field in prior[:5]), level)
 
 
