@@ -25,6 +25,7 @@ from ownrange.screening.parts import testable
 from ownrange.screening.scores import estimate_persistence
 from ownrange.screening.screen import engine_for
 
+_LARGE = 10_000  # readings
 MOST_CALIBRATED = 250_000  # readings that are screened, held out, for the report
 
 
@@ -145,10 +146,12 @@ def by_likelihood(readings: Readings, selection: Selection) -> tuple[Optimum, Tr
     selection.say(f"Fitting the chosen model: {form.describe()}")
     family = FAMILIES[form.family]
     data = TrainingData.of(training.training_set(readings, family), family)
-    found = estimation.estimate(form, data, near=trial.fits[0])
+    # A small cohort's standard errors are large, so a fraction of one would show in its limits.
+    tolerance = estimation.PRECISE if len(data.readings.row) < _LARGE else estimation.USUAL
+    found = estimation.estimate(form, data, tolerance, trial.fits[0])
     ordered = found.structure.ordered(found.theta)
     if (ordered != found.theta).any():
-        found = estimation.maximise(found.structure, data, ordered)
+        found = estimation.maximise(found.structure, data, ordered, tolerance)
     return found, trial
 
 

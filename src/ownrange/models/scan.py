@@ -21,7 +21,7 @@ from ownrange.kernels.tails import Answer, Query, answer_mixture, total
 from ownrange.models.family import Family, State
 from ownrange.models.questions import Task, put, take, unanswered
 
-FEW_NODES, MANY_NODES = 24, 48
+FEW_NODES, MANY_NODES = 24, 64
 # In the spread's standard score. The top reaches further, since large spreads make the tails.
 WINDOW = (-5.5, 7.0)
 _FOLLOWING = (-5.0, 8.0)  # the same in a posterior's SDs, where the top falls off more slowly
@@ -30,7 +30,7 @@ _SPACING = 1.3
 # A far tail is as sharp a function of log σ as the likelihood of this many more readings.
 _TAIL_READINGS = 6
 _LOW_EDGE = 1e-5  # the most weight on the first node
-_HIGH_EDGE = 1e-2  # the most on the last, as a share of the smallest tail that must be accurate
+_HIGH_EDGE = 1e-3  # the most on the last, as a share of the smallest tail that must be accurate
 _SMALLEST_TAIL = 1e-6
 _MOST_SCANS = 200
 
