@@ -38,7 +38,7 @@ _BLOCK = re.compile(
 _COMMAND = re.compile(r"^(?:ownrange|python3 run\.py(?= demo)) (.*)\n", re.MULTILINE)
 _PICTURE = re.compile(r"!\[[^]]*]\(([^)]+)\)")
 # Digits inside a name or a date, as in sim-042 and 2025-06-02, are part of the word.
-_NUMBER = re.compile(r"(?<![\w.-])-?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?(?![\w-])")
+_NUMBER = re.compile(r"(?<![\w.-])[-−]?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?(?![\w-])")
 
 
 class Block(NamedTuple):
@@ -123,12 +123,15 @@ def _words(line):
 
 def agree(shown, printed):
     """Whether two lines' numbers tell the same story. The last digits vary with the processor."""
-    numbers = [[float(x.replace(",", "")) for x in _NUMBER.findall(s)] for s in (shown, printed)]
-    return all(
-        math.isclose(a, b, rel_tol=0.1)
-        or (0 < min(a, b) < 0.01 and math.isclose(math.log(a), math.log(b), rel_tol=0.1))
-        for a, b in zip(*numbers, strict=True)
-    )
+    return all(map(_close, _NUMBER.findall(shown), _NUMBER.findall(printed)))
+
+
+def _close(*typed):
+    a, b = (float(x.replace(",", "").replace("−", "-")) for x in typed)
+    if 0 < min(a, b) < 0.01:  # a small p-value
+        return math.isclose(math.log(a), math.log(b), rel_tol=0.1)
+    whole = all(x.lstrip("-−").isdigit() for x in typed)
+    return math.isclose(a, b, rel_tol=0.1, abs_tol=1 if whole else 0.02)
 
 
 def pictures(page):
@@ -138,6 +141,7 @@ def pictures(page):
 def refresh(page):
     text = page.read_text(encoding="utf-8")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        sys.path.insert(0, folder)
         for block, printed in follow(page):
             if block.title == "Output":
                 lines = counterparts(block.text, printed)

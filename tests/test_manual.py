@@ -17,6 +17,7 @@ def every_page(wanted):
 @every_page(lambda block: block.kind in ("python", "sh") and not block.not_run)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     for block, printed in manual.follow(page):
         if block.title == "Output":
             found = manual.counterparts(block.text, printed)
