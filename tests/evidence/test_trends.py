@@ -28,7 +28,7 @@ def by_the_formula(z):
     weights = list(1 / k / (1 / k).sum())
     if len(z) <= 16:
         a = 1 / np.sqrt((np.arange(len(z)) + 0.3) * (np.arange(len(z)) + 1.3))
-        share = trend.FROM_FIRST_WEIGHT if len(z) > 1 else 1
+        share = 3 / (2 + len(z))
         sums, k = [*sums, a @ z / np.linalg.norm(a)], [*k, len(z)]
         weights = [*np.multiply(weights, 1 - share), share]
     return np.log(weights @ np.exp(3 * np.array(sums))) / 3, k[np.argmax(sums)]

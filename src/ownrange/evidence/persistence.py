@@ -12,6 +12,7 @@ from scipy.special import ndtri, stdtrit
 from ownrange.evidence import sequence
 from ownrange.evidence.series import Series
 from ownrange.evidence.trends import find_trends
+from ownrange.kernels.trend import KNEE
 from ownrange.priors.persistence import LEAST_SCALE, MOST_HEAVINESS, Persistence, Tail
 
 # One-sided levels at which the tail is measured, each only if chance alone would put enough
@@ -22,6 +23,13 @@ LEAST_BEYOND = 10
 OVERLAP = 3
 # A correction must be this many standard errors from none.
 SIGNIFICANT = 2.0
+# So much of the scores' mean is left alone: 2.5% of readings raised by 2 would give it.
+MEAN_BY_DOPING = 0.05
+# Clean sides differ a little too. Their mean is used, up to this far above the lighter deviate.
+ASYMMETRY = 0.05
+# A small cohort shows only the near tail, and cannot tell a wider one from a heavier one. It gets
+# about the heaviness of a t with 20 degrees of freedom. A large cohort overrules this.
+USUAL_HEAVINESS, HEAVINESS_SD = 0.05, 0.05
 
 _HEAVINESS = np.linspace(0, MOST_HEAVINESS, 81)
 
@@ -32,12 +40,9 @@ def estimate(middle: Series, cautious: Series) -> Persistence | None:
     if tested.sum() * LEVELS[1] < LEAST_BEYOND:
         return None
     scores = middle.score[middle.joins]
-    # The interquartile mean, which a few per cent of changed readings hardly move.
-    low, high = np.quantile(scores, [0.25, 0.75])
-    mean = float(np.clip(scores[(scores >= low) & (scores <= high)].mean(), -1, 1))
-    # Its standard error is up to twice that of the mean of as many independent scores.
-    if abs(mean) < 2 * SIGNIFICANT / np.sqrt(len(scores)):
-        mean = 0.0
+    mean = float(scores.clip(-KNEE, KNEE).mean())
+    doubt = MEAN_BY_DOPING + SIGNIFICANT / np.sqrt(len(scores))
+    mean = round(float(np.clip(mean - np.clip(mean, -doubt, doubt), -1, 1)), 4)
     centred = middle._replace(score=middle.score - mean)
     trend = [find_trends(centred, side).p[tested] for side in ("upper", "lower")]
 
@@ -48,14 +53,17 @@ def estimate(middle: Series, cautious: Series) -> Persistence | None:
     levels = LEVELS[len(p) * LEVELS >= LEAST_BEYOND]
     deviates = [_lighter_deviates(sides, levels) for sides in (trend, halves)]
     # The same spells lie behind both tails, so an excess in either calls for both corrections.
-    if not (deviates + ndtri(levels) > SIGNIFICANT * _errors(levels, len(p))).any():
-        return Persistence(round(mean, 4)) if mean else None
-    return Persistence(round(mean, 4), *_tail(deviates[0], levels), *_tail(deviates[1], levels))
+    errors = _errors(levels, len(p))
+    if not (deviates + ndtri(levels) - ASYMMETRY > SIGNIFICANT * errors).any():
+        return Persistence(mean) if mean else None
+    trend_tail, sequence_tail = (_tail(found, levels, errors) for found in deviates)
+    return Persistence(mean, *trend_tail, *sequence_tail)
 
 
 def _lighter_deviates(sides: list[np.ndarray], levels: np.ndarray) -> np.ndarray:
     """The normal deviates that the one-sided p-values reach as often as each of `levels`."""
-    return np.asarray(np.min([-ndtri(np.quantile(p, levels)) for p in sides], axis=0))
+    each = [-ndtri(np.quantile(p, levels)) for p in sides]
+    return np.asarray(np.minimum(np.mean(each, axis=0), np.min(each, axis=0) + ASYMMETRY))
 
 
 def _errors(levels: np.ndarray, size: int) -> np.ndarray:
@@ -64,9 +72,10 @@ def _errors(levels: np.ndarray, size: int) -> np.ndarray:
     return np.asarray(np.sqrt(OVERLAP * levels * (1 - levels) / size) / density)
 
 
-def _tail(deviates: np.ndarray, levels: np.ndarray) -> Tail:
+def _tail(deviates: np.ndarray, levels: np.ndarray, errors: np.ndarray) -> Tail:
     """The scaled t whose quantiles are nearest to the deviates, by least squares."""
     shapes = -np.vstack([ndtri(levels), stdtrit(1 / _HEAVINESS[1:, None], levels)])
     scales = shapes @ deviates / (shapes**2).sum(axis=1)
-    best = np.argmin(((scales[:, None] * shapes - deviates) ** 2).sum(axis=1))
+    misfit = ((scales[:, None] * shapes - deviates) ** 2).sum(axis=1) / np.mean(errors**2)
+    best = np.argmin(misfit + ((_HEAVINESS - USUAL_HEAVINESS) / HEAVINESS_SD) ** 2)
     return Tail(round(max(float(scales[best]), LEAST_SCALE), 4), round(float(_HEAVINESS[best]), 4))

@@ -32,7 +32,9 @@ SIZE = 3.0
 # Most markers have an index of individuality of 0.3 to 0.9. Over that range, L correlates 0.96 or
 # more with the best test.
 VARIANCE_RATIO = 0.3
-FROM_FIRST_WEIGHT = 0.25
+# A move may begin at any of the n readings after the first, or before it. The time before counts
+# as this many readings, so w_L = BEFORE_FIRST / (BEFORE_FIRST + n).
+BEFORE_FIRST = 3
 # One wild reading is no trend, so in S_k a score counts for little beyond the knee. It still
 # counts for something, so that stronger evidence always gives a smaller p-value.
 KNEE, SLOPE_BEYOND = 3.0, 0.1
@@ -44,7 +46,7 @@ GRID = np.arange(-20, 20 + GRID_STEP, GRID_STEP)
 
 _LENGTHS = np.arange(2, WINDOW + 1, dtype=np.float32)
 # By the number of earlier readings. Once the first has left the window, L has nothing new to say.
-_FIRST_WEIGHT = np.array([1, *[FROM_FIRST_WEIGHT] * (WINDOW - 1), 0], np.float32)
+_FIRST_WEIGHT = np.append(BEFORE_FIRST / (BEFORE_FIRST + np.arange(WINDOW)), 0).astype(np.float32)
 # The stretches share the rest, and w_k is this divided by k.
 _STRETCH_WEIGHT = (1 - _FIRST_WEIGHT) / np.pad(np.cumsum(1 / _LENGTHS), 1, mode="edge")
 _TAGS = 2 * WINDOW
