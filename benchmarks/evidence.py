@@ -2,7 +2,8 @@
 
 python benchmarks/evidence.py level     trend_p and overall_p on subjects drawn from the prior
 python benchmarks/evidence.py changes   changes to real HDL series, after clean and doped fits
-python benchmarks/evidence.py real      the level on held-out people of hdl.csv and renal.csv
+python benchmarks/evidence.py hdl       the level on held-out people of hdl.csv
+python benchmarks/evidence.py renal     the same on renal.csv
 python benchmarks/evidence.py psa       trends before a diagnosis of prostate cancer
 python benchmarks/evidence.py panels    the level on simulated panels of 2 to 30 markers
 python benchmarks/evidence.py steroids  micro-dosing in simulated steroid profiles
@@ -65,10 +66,10 @@ def level():
 
 
 def changes():
-    hdl = pd.read_csv(DATA / "hdl.csv").sort_values(["subject", "day"], kind="stable")
-    hdl = hdl.drop_duplicates(["subject", "day"]).groupby("subject").head(10)
-    hdl = hdl[hdl.groupby("subject").hdl.transform("size") == 10]
-    for sex, rows in hdl.groupby("sex"):
+    first = pd.read_csv(DATA / "hdl.csv").sort_values(["subject", "day"], kind="stable")
+    first = first.drop_duplicates(["subject", "day"]).groupby("subject").head(10)
+    first = first[first.groupby("subject").hdl.transform("size") == 10]
+    for sex, rows in first.groupby("sex"):
         values, times = (rows[name].to_numpy(float).reshape(-1, 10) for name in ("hdl", "day"))
         changed = {name: np.round(values * np.r_[[1] * 6, by]) for name, by in CHANGES.items()}
         doped = (np.arange(len(values)) % 20 == 0)[:, None]
@@ -103,17 +104,22 @@ def held_out(table, marker, fitted_on):
     return p
 
 
-def real():
-    def show(title, p):
-        print(title, *(f"\n  {name:23}{rates(p[name].to_numpy())}" for name in p))
+def show_levels(title, p):
+    print(f"{title}: two-sided, as multiples of α = 0.01 and 0.001")
+    for name in p:
+        print(f"  {name:23}{rates(p[name].to_numpy())}")
 
-    print("multiples of α = 0.01 and 0.001, two-sided")
+
+def hdl():
     for sex, rows in pd.read_csv(DATA / "hdl.csv").groupby("sex"):
-        show(f"HDL, {sex}", held_out(rows, "hdl", True))
-    renal = pd.read_csv(DATA / "renal.csv")
-    p = held_out(renal, "haematocrit", renal.failure == 0)
-    show("Haematocrit, working grafts", p[renal.failure == 0])
-    show("Haematocrit, failed grafts", p[renal.failure == 1])
+        show_levels(f"HDL, {sex}", held_out(rows, "hdl", True))
+
+
+def renal():
+    table = pd.read_csv(DATA / "renal.csv")
+    p = held_out(table, "haematocrit", table.failure == 0)
+    show_levels("Haematocrit, working grafts", p[table.failure == 0])
+    show_levels("Haematocrit, failed grafts", p[table.failure == 1])
 
 
 def psa():
@@ -269,7 +275,7 @@ def speed():
 
 
 if __name__ == "__main__":
-    jobs = (level, changes, real, psa, panels, steroids, ipop, speed)
+    jobs = (level, changes, hdl, renal, psa, panels, steroids, ipop, speed)
     for job in jobs:
         if job.__name__ in sys.argv[1:]:
             job()
