@@ -26,6 +26,9 @@ _STANDARD_ERRORS = 2.0
 # A gain that rests on a few far readings has a large standard error however real it is. If the
 # smaller model is true, a held-out likelihood ratio of exp(5) arises about once in 150 at most.
 _DECISIVE = 5.0
+# An abnormal part in more than this share of series may be ordinary variation that the model
+# misses, and would then cause false flags. It is kept only for a gain of two standard errors.
+_COMMON = 0.125
 _CLOSE_DAYS, _CLOSE_SHARE = 30.0, 0.25  # a fading state is tried if this share of gaps is so short
 # No family's shape makes up for lacking a term that gains this much in log density a reading.
 _OUT_OF_REACH = 0.02
@@ -208,18 +211,33 @@ class Selection:
             steady = form._replace(drift=False)
             self.trial(steady, form)
             form = form if self._improves(form, steady, "drift") else steady
-        if self.wishes.abnormal is not None:
-            return form
+        return self._without_weak_abnormal(form) if self.wishes.abnormal is None else form
+
+    def _without_weak_abnormal(self, form: Form) -> Form:
         clean = form._replace(abnormal=False)
         self.trial(clean, form)
-        if not self._improves(form, clean, "abnormal"):
+        fits = trial.fits if (trial := self.trial(form)) else []
+        common = any(fit.structure.events(fit.theta).kinds.sum() > _COMMON for fit in fits)
+
+        def margin(over: Form) -> float:
+            return _STANDARD_ERRORS * self.gain(form, over)[1] if common else 0.0
+
+        if not self._improves(form, clean, "abnormal", margin(clean)):
             return clean
-        if not form.outliers and self.wishes.outliers is None and _takes(form.family, "outliers"):
-            # Heavy tails on both sides are ordinary, and must not pass for abnormal readings.
-            gain, error = self.gain(heavy := clean._replace(outliers=True), form)
-            self._note("outliers in place of abnormal", gain > 0, gain, error)
-            return heavy if gain > 0 else form
-        return form
+        # Drift and heavy tails on both sides are ordinary, and must not pass for abnormal events.
+        lacking: dict[str, Any] = {
+            term: True
+            for term in ("drift", "outliers")
+            if getattr(self.wishes, term) is None
+            and _takes(form.family, term)
+            and not getattr(form, term)
+        }
+        if not lacking:
+            return form
+        gain, error = self.gain(wider := clean._replace(**lacking), form)
+        taken = gain > -margin(wider)
+        self._note(f"{' and '.join(lacking)} in place of abnormal", taken, gain, error)
+        return wider if taken else form
 
     def _improves(self, form: Form, over: Form, name: str, least: float = 0.0) -> bool:
         """More parameters are taken only for a gain that chance does not explain."""

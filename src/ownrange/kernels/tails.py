@@ -17,7 +17,7 @@ from jax import Array
 from ownrange.kernels.parameters import Number
 
 _MOST_STEPS = 80
-_LAST_STEP = 0.04  # Halley's error after a step this small is about its cube
+_LAST_STEP = 0.012  # Halley's error after a step this small is about its cube
 
 
 def _mills_polynomial() -> list[float]:
