@@ -16,7 +16,7 @@ from ownrange.priors.prior import Prior
 from ownrange.screening.mixtures import fit_mixture
 
 # The squared distance to the optimum, in standard errors, at which a search stops.
-PRECISE, USUAL, ROUGH = 1e-4, 0.03, 0.5
+PRECISE, USUAL, ROUGH = 1e-4, 0.2, 0.5
 _GOOD_ENOUGH = 2.0  # if it can get no further
 _TRUST_STEPS, _LONGEST_STEP = 6, 3.0
 _MOST_RESTARTS, _MOST_EVALUATIONS = 2, 120

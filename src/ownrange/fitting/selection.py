@@ -20,7 +20,7 @@ _SUBJECTS_PER_COMPONENT = 15
 # Log density a subject, or ten readings. A large cohort would take ever more components for
 # slighter gains, and narrow ones leave the population's tails too light.
 _LEAST_FOR_COMPONENT = 0.02
-_MOST_READINGS = 40_000  # models are compared on a random sample of subjects of about this size
+_MOST_READINGS = 24_000  # models are compared on a random sample of subjects of about this size
 _FEWEST_SAMPLED = 200  # subjects
 _STANDARD_ERRORS = 2.0
 # A gain that rests on a few far readings has a large standard error however real it is. If the
@@ -33,7 +33,7 @@ _CLOSE_DAYS, _CLOSE_SHARE = 30.0, 0.25  # a fading state is tried if this share 
 # No family's shape makes up for lacking a term that gains this much in log density a reading.
 _OUT_OF_REACH = 0.02
 _ROUGHER_FROM = 5000  # readings; with more, the gains that matter are larger too
-_USUAL_TRIALS = 7
+_USUAL_TRIALS = 6
 
 
 class Wishes(NamedTuple):
@@ -62,6 +62,12 @@ class Wishes(NamedTuple):
         if not timed and (self.drift or self.fading):
             raise ValueError("drift and a fading state need the readings' times")
         return self if timed else self._replace(drift=False, fading=False)
+
+    @property
+    def may_use_gaps(self) -> bool:
+        """Whether the fit can take a term that depends on the time between readings."""
+        able = self.family not in FAMILIES or bool(FAMILIES[self.family].terms)
+        return able and (self.drift is not False or self.fading is not False)
 
     def allow(self, family: str) -> bool:
         return all(_takes(family, term) for term in TERMS if getattr(self, term))
@@ -117,9 +123,8 @@ class Selection:
         flexible = [name for name in self.families if FAMILIES[name].terms] or self.families[:1]
         plain = self._best([start._replace(family=name) for name in flexible])
         best = self._add_components(self._add_terms(plain))
-        near = [
-            f for f in flexible if self.gain(plain, plain._replace(family=f))[0] < _OUT_OF_REACH
-        ]
+        gains = {name: self.gain(plain, plain._replace(family=name)) for name in flexible}
+        near = [name for name, (gain, error) in gains.items() if gain <= _STANDARD_ERRORS * error]
         rivals = [best._replace(family=name) for name in near]
         if not self._wanders(plain):
             others = [name for name in self.families if name not in flexible]

@@ -75,6 +75,11 @@ class Family(ABC):
         return None
 
     @property
+    def compiled_as(self) -> "Family":
+        """Families that differ only in their scale can share their compiled kernels."""
+        return self
+
+    @property
     def spread_is_cv(self) -> bool:
         return self.positive and not self.logs
 

@@ -106,7 +106,7 @@ def prepare(family: Family, known: Baselines) -> Callable[[Parameters], Marginal
             given = given._replace(outliers=_NO_OUTLIERS)
         rows = starts | spare, ends & ~spare, frame.reading(readings), rough
         log_likelihood, gradient, by_value = blocks.run(
-            summed, rows, given, block=_LANES, dtype=frame.dtype, family=family
+            summed, rows, given, block=_LANES, dtype=frame.dtype, family=family.compiled_as
         )
         gradient = gradient._replace(
             **{term: None for term in family.terms if getattr(parameters, term) is None}

@@ -72,6 +72,10 @@ class Normal(Family):
     terms = ("drift", "fading", "outliers")
     location_scale = True
 
+    @property
+    def compiled_as(self) -> Family:
+        return type(self)("normal")
+
     def init(self, parameters: Parameters, z: Array) -> State:
         p = parameters
         sigma = jnp.exp(jnp.clip(p.log_spread + p.spread_sd * z, *_LOG_SIGMA_RANGE))

@@ -251,7 +251,7 @@ def _scan_rows(
             shared,
             block=lanes,
             dtype=frame.dtype,
-            family=family,
+            family=family.compiled_as,
             nodes=nodes,
         )
         stretches.append(found)
