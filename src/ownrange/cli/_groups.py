@@ -164,6 +164,12 @@ class Form:
     components: Annotated[int | None, option("N", f"Groups of set points. {PICKED}")] = None
     drift: Annotated[bool | None, typer.Option(help=f"Set points move over time. {PICKED}")] = None
     outliers: Annotated[bool | None, typer.Option(help=f"Rare outlying days. {PICKED}")] = None
+    fading: Annotated[
+        bool | None, typer.Option(help=f"Close readings share a passing state. {PICKED}")
+    ] = None
+    abnormal: Annotated[
+        bool | None, typer.Option(help=f"The cohort has abnormal readings to set aside. {PICKED}")
+    ] = None
 
 
 @dataclass(frozen=True)

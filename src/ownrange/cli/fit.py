@@ -8,7 +8,7 @@ import typer
 
 from ownrange.cli import _options as opt
 from ownrange.cli import _plot
-from ownrange.cli._groups import PICKED, Covariates, Form, Layout, Source
+from ownrange.cli._groups import Covariates, Form, Layout, Source
 from ownrange.cli._terminal import say, stages
 from ownrange.errors import located
 
@@ -31,12 +31,6 @@ def command(
     ] = False,
     plot: _plot.File = None,
     family: Annotated[str, opt.option("NAME", "auto, normal-cv, normal or lognormal.")] = "auto",
-    fading: Annotated[
-        bool | None, typer.Option(help=f"Close readings share a passing state. {PICKED}")
-    ] = None,
-    abnormal: Annotated[
-        bool | None, typer.Option(help=f"The cohort has abnormal readings to set aside. {PICKED}")
-    ] = None,
     method: Annotated[
         str, opt.option("NAME", "likelihood, the paper's two-stage, or pairs.")
     ] = "likelihood",
@@ -70,7 +64,7 @@ def command(
     with source.open(layout.date_format) as table:
         read = layout.markers(table, layout.columns(exposed=exposed, **covariates.columns()))
         file = read.file
-        timed = form.drift is not False or fading is not False
+        timed = form.drift is not False or form.fading is not False
         timed = timed and family != "normal-cv" and method == "likelihood"
         file.settle_dates(gaps_matter=timed or file.columns.time in file.columns.covariates)
         markers = read.whole()
@@ -85,8 +79,6 @@ def command(
                 readings.subjects,
                 readings.times,
                 family=family,
-                fading=fading,
-                abnormal=abnormal,
                 method=method,
                 exposed=readings.exposed,
                 by=layout.by or "",

@@ -146,9 +146,11 @@ def command(
         given = {choice: priors.match(read) for choice, priors in offered.items()}
         shaped = estimator or any(x is not None for x in vars(form).values())
         fitted = family or (["auto"] if shaped or not given else [])
+        timed = form.drift is not False or form.fading is not False
         read.file.settle_dates(
-            gaps_matter=(form.drift is not False and bool(set(fitted) - {"normal-cv"}))
+            gaps_matter=(timed and bool(set(fitted) - {"normal-cv"}))
             or any(one.uses_gaps for matched in given.values() for one in matched.values())
+            or read.file.columns.time in read.file.columns.covariates
         )
         markers = [_as_the_priors_take(rows, given) for rows in read.whole()]
     notes = [read.file.describe(), *read.file.notes, *tables.rows.left_out(markers)]
