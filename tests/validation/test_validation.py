@@ -181,7 +181,7 @@ def test_candidates_and_strata_each_get_their_own_priors():
 def test_leave_one_out_does_not_depend_on_the_identifiers_nor_folds_on_their_type():
     cohort = own.simulate(LOGS, 90, 6, doping=Doping("step", 1.5, 0.2))
     options = {"exposed": cohort.exposed, "methods": ["bayes", "trend"], "alphas": 0.05}
-    options |= {"family": "lognormal", "components": 1, "abnormal": False}
+    options |= STEADY
     numbers = np.arange(90)
     names = np.array([f"{i * 37 % 101:x}" for i in numbers])
     for folds, texts in ((None, names), (2, numbers.astype(str))):
@@ -239,7 +239,8 @@ def test_real_psa_records_go_through_with_drift(shared):
         ({"exposed": np.zeros((8, 4))}, "no reading is marked"),
         ({"exposed": np.eye(4)[[0] * 8]}, "no controls"),
         ({"estimator": "two-stage"}, "too little data"),
-        ({"prior": "te-male", "strata": "F"}, "no prior has any"),
+        ({"prior": LOGS, "strata": "F"}, "no prior has any"),
+        ({"prior": "te-male", "strata": "F"}, "whom the prior is for"),
     ],
 )
 def test_bad_arguments_name_their_cause(options, message):

@@ -106,7 +106,10 @@ def assess(
 ) -> list[Performance]:
     """One entry for each method and α. They hold far less than the evidence does."""
     if not (labelled.n[truth.clean] >= 0).any():
-        raise ValueError(f"no clean reading can be tested under {prior}: check the values")
+        raise ValueError(
+            f"no clean reading can be tested under {prior}: check the values and covariates, and "
+            "whom the prior is for"
+        )
     found, cases = [], truth.by_subject(truth.exposed) > 0
     for method in criteria.methods:
         both = Flags.of(blind, method, criteria), Flags.of(labelled, method, criteria)
