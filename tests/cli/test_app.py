@@ -44,8 +44,13 @@ def test_names_from_a_file_send_no_control_codes_to_the_terminal(cli, tmp_path):
     path.write_text("\n".join(["subject,day,sex,marker,value", *rows]))
     done = cli("fit", path, "--by", "sex", "--method", "two-stage")
     assert done.status == 0
-    assert r"ALT\x1b]0;x\x07" in done.err
+    assert "F[2J" in done.err  # the reader drops the codes in cells
     assert not {"\x1b", "\x07"} & set(done.err + done.out)
+
+
+def test_other_text_shows_its_control_codes_harmlessly(capsys):
+    _terminal.say("ALT\x1b]0;x\x07\nα")
+    assert capsys.readouterr().err == "ALT\\x1b]0;x\\x07\nα\n"
 
 
 def test_a_log_is_told_how_much_is_left(monkeypatch, capsys):
