@@ -71,7 +71,7 @@ def test_round_values_do_not_imply_an_absurd_step():
 def test_a_coarse_step_is_believed_once_the_series_shows_it():
     prior = own.Prior("normal", [(1, 14, 0.8)], 0.4, 1.3)
     steps = own.screen([[14, 14, 15, 14], [14.2, 14, 15, 14]], prior=prior).resolution
-    assert steps.tolist() == [[0, 1, 1, 1], [0, 0.1, 0.1, 0.1]]
+    assert steps.tolist() == [[0, 0.1, 1, 1], [0, 0.1, 0.1, 0.1]]
     given = own.screen([14.2, 14.3], prior=prior, resolution=[0.5, np.nan]).resolution
     assert given.tolist() == [0.5, 0.1]
 
@@ -120,3 +120,14 @@ def test_no_limit_of_a_positive_marker_is_below_zero(family):
     result = own.screen(values, prior=prior)
     assert result.lower.min() == result.by_subject().next_lower.min() == 0
     assert np.array_equal(result.flagged, (values < result.lower) | (values > result.upper))
+
+
+def test_a_fitted_prior_knows_a_step_that_is_larger_than_the_noise():
+    values = 5 * np.round(own.simulate(own.Prior.from_cvs(75, 0.02, 0.15), 200, 6) / 5)
+    prior = own.fit_prior(values, family="lognormal", components=1)
+    assert prior.resolution == 5
+    result = own.screen([[75, 75, 75, 75, 75, 70], [75.2, 74.9, 75.3, 75.1, 74.8, 70]], prior=prior)
+    assert result.resolution[0].tolist() == [5] * 6
+    assert result.resolution[1, -1] < 1
+    assert not result.flagged[0].any()
+    assert own.screen(values, prior=prior, alpha=0.01).flagged.mean() < 0.015

@@ -16,7 +16,7 @@ TIMES = np.arange(10) * 90.0
     [
         (own.load_prior("te-male"), own.Doping("spike", 3, 0.1)),
         (PLAIN, own.Doping("step", 2, 0.1)),
-        (PLAIN, own.Doping("spike", 0.25, 0.05)),
+        (replace(PLAIN, outliers=(0.1, 2, -0.6, 0.05)), own.Doping("spike", 0.125, 0.1)),
     ],
     ids=["te-spike", "step", "fall"],
 )

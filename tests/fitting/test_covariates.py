@@ -77,3 +77,21 @@ def test_a_shift_moves_the_limits_and_nothing_else(method):
 def test_covariates_must_match_the_priors(prior, given, message):
     with pytest.raises(ValueError, match=message):
         own.screen([150, 151], prior=prior, covariates=given)
+
+
+def test_a_stray_number_a_rare_level_and_a_constant_do_no_harm():
+    age = np.random.default_rng(2).uniform(20, 80, (60, 5))
+    values = own.simulate(PLAIN, 60, 5) * np.exp(0.01 * (age - 50))
+    lab = np.full(age.shape, "A")
+    age[3, 2], lab[7, 4], values[7, 4] = 999, "C", 2 * values[7, 4]
+    given = {"age": age, "lab": lab, "pregnant": 0}
+    prior = own.fit_prior(values, covariates=given, family="lognormal", components=1)
+    assert prior.covariates[0].slope == pytest.approx(0.01, rel=0.15)
+    status = own.screen(values, prior=prior, covariates=given).status
+    assert (status[3, 2], status[7, 4]) == ("covariate out of range", "no covariate")
+
+
+def test_a_large_effect_is_not_taken_for_another_unit():
+    prior = replace(PLAIN, covariates=(Levels("lab", {"A": 0.0, "B": 0.6}),))
+    values = own.simulate(prior, 30, 3, covariates={"lab": "B"})
+    assert own.screen(values, prior=prior, covariates={"lab": "B"}).flagged.sum() <= 1

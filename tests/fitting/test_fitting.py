@@ -218,3 +218,9 @@ def test_alpha_holds_on_real_people(shared):
         assert 0.6 <= result.flagged.mean() / 0.001 <= 1.5
     band = np.digitize(result.n_previous, [1, 3, 6, 11])
     assert (np.bincount(band, result.p_value < 0.01) / np.bincount(band) <= 0.016).all()
+
+
+def test_negative_codes_stay_out_of_a_normal_fit():
+    values = own.simulate(own.Prior("normal", [(1, 40, 5)], 1.8, 1.2), 100, 6)
+    values.flat[::11] = -1
+    assert own.fit_prior(values, family="normal", **FIXED).within == pytest.approx(1.8, rel=0.12)

@@ -157,3 +157,10 @@ def test_a_baseline_that_is_all_censored():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("opening", [[700, 710], [70, 7.1, 6.9]])
+def test_two_early_slips_do_not_make_a_far_person(opening):
+    prior = own.Prior("lognormal", [(1, 80, 1.17)], 0.05, 1.2, outliers=Outliers(0.04, 3, 0, 0.05))
+    result = own.screen([*opening, *np.resize([70.3, 72.1, 68.4], 20), 700], prior=prior)
+    assert np.flatnonzero(result.flagged[5:]).tolist() == [len(opening) + 15]

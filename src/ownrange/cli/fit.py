@@ -49,6 +49,7 @@ def command(
     """
     from ownrange import tables
     from ownrange.fitting.fit import fit_prior
+    from ownrange.fitting.selection import Wishes
     from ownrange.panels.panel import MOST_MARKERS
     from ownrange.pipeline.fitting import fit_panel
     from ownrange.pipeline.matching import place
@@ -64,8 +65,7 @@ def command(
     with source.open(layout.date_format) as table:
         read = layout.markers(table, layout.columns(exposed=exposed, **covariates.columns()))
         file = read.file
-        timed = form.drift is not False or form.fading is not False
-        timed = timed and family != "normal-cv" and method == "likelihood"
+        timed = Wishes(family, **vars(form)).may_use_gaps and method == "likelihood"
         file.settle_dates(gaps_matter=timed or file.columns.time in file.columns.covariates)
         markers = read.whole()
     others = "; --only fits the markers that you name" if len(markers) > 1 else ""

@@ -122,6 +122,7 @@ def command(
     Writes a row for each prior, method and α. The summary goes to standard error.
     """
     from ownrange import tables
+    from ownrange.fitting.selection import Wishes
     from ownrange.pipeline.cluster import connect
     from ownrange.pipeline.matching import place
     from ownrange.validation.cross_validation import ALPHAS, cross_validate
@@ -146,9 +147,8 @@ def command(
         given = {choice: priors.match(read) for choice, priors in offered.items()}
         shaped = estimator or any(x is not None for x in vars(form).values())
         fitted = family or (["auto"] if shaped or not given else [])
-        timed = form.drift is not False or form.fading is not False
         read.file.settle_dates(
-            gaps_matter=(timed and bool(set(fitted) - {"normal-cv"}))
+            gaps_matter=any(Wishes(name, **vars(form)).may_use_gaps for name in fitted)
             or any(one.uses_gaps for matched in given.values() for one in matched.values())
             or read.file.columns.time in read.file.columns.covariates
         )

@@ -22,6 +22,7 @@ class Variation(NamedTuple):
     within_sd: float
     cv: float  # within a subject; 0 if the SD does not grow with the value
     population_sd: float
+    usual_step: float = 0.0  # of the cohort that the prior was fitted to
 
 
 def with_steps(readings: Readings, variation: Variation) -> Readings:
@@ -35,8 +36,10 @@ def with_steps(readings: Readings, variation: Variation) -> Readings:
     step = own_step = readings.step
     if (unknown := np.isnan(step)).any():
         shown = _shown_so_far(readings, variation)
-        earlier = np.where(segments.starts(readings.subject), 0.0, np.roll(shown, 1))
-        earlier = segments.at_start(earlier, readings.day_starts()) if shown.any() else earlier
+        earlier = np.where(
+            segments.starts(readings.subject), variation.usual_step, np.roll(shown, 1)
+        )
+        earlier = segments.at_start(earlier, readings.day_starts()) if earlier.any() else earlier
         step, own_step = np.where(unknown, earlier, step), np.where(unknown, shown, step)
     exact = readings.censored == 0
     return readings._replace(step=step * exact, own_step=own_step * exact)
@@ -49,7 +52,7 @@ def _shown_so_far(readings: Readings, variation: Variation) -> np.ndarray:
     shown = np.zeros(len(value))
 
     def lies_on(unit: float) -> np.ndarray:
-        return _multiple(value, unit) & ~(readings.step < unit)  # a given step cannot be overruled
+        return multiple(value, unit) & ~(readings.step < unit)  # a given step cannot be overruled
 
     for power in range(-_FINER_DIGITS, 20):
         unit = float(f"{plausible * 10.0**power:.0e}")
@@ -62,11 +65,14 @@ def _shown_so_far(readings: Readings, variation: Variation) -> np.ndarray:
     for factor in _COARSER if (shown >= plausible).any() else ():
         unit = float(f"{plausible * factor:.0e}")
         votes, voters = _recent(lies_on(unit), exact & (value != 0), readings.subject)
-        # Laboratories often drop decimals, so one such value is believed. Fives, tens and steps
-        # that would blur the whole population are rare, and need a full run.
+        # Laboratories often drop decimals, so one such value is believed, or two whole numbers.
+        # Fives, tens and steps that would blur the whole population are rare, and need a full run.
         usual = factor != 5 and unit <= min(1, 2 * variation.population_sd)
-        believed = (votes == voters) & (voters >= (1 if usual else _RECENT))
+        believed = (votes == voters) & (voters >= (1 + (unit == 1) if usual else _RECENT))
         shown[believed] = np.maximum(shown[believed], unit)
+    if unit := variation.usual_step:
+        votes, voters = _recent(lies_on(unit), exact, readings.subject)
+        shown = np.where(2 * votes >= voters, np.maximum(shown, unit), shown)
     return shown
 
 
@@ -80,7 +86,7 @@ def _recent(
     return ayes[cast] - ayes[cast - voters], voters
 
 
-def _multiple(value: np.ndarray, unit: float) -> np.ndarray:
+def multiple(value: np.ndarray, unit: float) -> np.ndarray:
     ratio = value / unit
     nearest = np.rint(ratio)
     # The second test serves values that were stored as float32.

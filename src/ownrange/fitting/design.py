@@ -9,7 +9,7 @@ from ownrange.cohort.layout import Readings
 from ownrange.priors.covariates import Covariate, Levels, Slope
 
 MOST_COLUMNS = 100
-_RANGE = (0.001, 0.999)  # quantiles, so that a stray age of 999 does not count as fitted
+_FENCE = 3.0  # interquartile ranges: Tukey's fence for values that are far out
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,12 @@ def _term(name: str, column: np.ndarray) -> Covariate:
     if column.dtype.kind == "U":
         levels, counts = np.unique(column, return_counts=True)
         return Levels(name, dict.fromkeys(levels[np.argsort(-counts, kind="stable")].tolist(), 1.0))
-    low, high = np.quantile(column, _RANGE, method="nearest").tolist()
-    if low == high:
-        raise ValueError(f"covariate {name!r} is {low:g} throughout, so it has no effect to fit")
-    held = np.clip(column, low, high)
-    return Slope(name, 1 / float(held.std()), float(held.mean()), low, high)
+    # A stray age of 999 must not count as fitted, but a rare altitude among many zeros must.
+    q1, q3 = np.transpose([np.quantile(x, [0.25, 0.75]) for x in (column, np.unique(column))])
+    inside = column[
+        (column >= min(q1 - _FENCE * (q3 - q1))) & (column <= max(q3 + _FENCE * (q3 - q1)))
+    ]
+    low, high = float(inside.min()), float(inside.max())
+    return Slope(
+        name, 1 / float(inside.std()) if high > low else 0.0, float(inside.mean()), low, high
+    )

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ownrange.cohort import segments
-from ownrange.fitting.likelihood import Scores, TrainingData, abnormal_term, likelihood
+from ownrange.fitting.likelihood import Scores, TrainingData, abnormal_term, likelihood, summed
 from ownrange.fitting.structure import Form, Structure
-from ownrange.fitting.training import on_scale
+from ownrange.fitting.training import on_scale, usual_step
 from ownrange.priors.prior import Prior
 from ownrange.screening.mixtures import fit_mixture
 
@@ -40,6 +40,8 @@ class Optimum(NamedTuple):
     def prior(self, **fields: Any) -> Prior:
         abnormal = abnormal_term(*self)
         nonnegative = not self.data.family.positive and bool((self.data.readings.value >= 0).all())
+        step = usual_step(self.data.readings)
+        fields["resolution"] = step if np.median(self.data.readings.own_step) >= step else 0.0
         return self.structure.prior(
             self.theta, abnormal=abnormal, nonnegative=nonnegative, **fields
         )
@@ -55,7 +57,7 @@ class Optimum(NamedTuple):
 
 
 def first_guess(structure: Structure, data: TrainingData) -> np.ndarray:
-    readings, (centre, spread, _) = data.readings, data.sizes
+    readings, (centre, spread) = data.readings, data.sizes[:2]
     value = on_scale(readings, data.family.positive) - readings.shift
     if structure.form.components > 1:
         # A group that is always censored lies well past the bound. Started on the bound, its
@@ -79,7 +81,25 @@ def estimate(
     start = first_guess(structure, data)
     if near is not None:
         start = structure.borrowing(start, near.structure, near.theta)
-    return maximise(structure, data, start, tolerance)
+    found = maximise(structure, data, start, tolerance)
+    while form.abnormal and (better := _better_events(found)) is not None:
+        found = maximise(structure, data, better, tolerance)
+    return found
+
+
+def _better_events(found: Optimum) -> np.ndarray | None:
+    """A search can settle on the wrong cluster of events. Trying other sizes needs no kernel."""
+    structure, data, theta, scores = found
+
+    def height(at: np.ndarray) -> float:
+        with np.errstate(all="ignore"):
+            return (
+                summed(structure, data, at, scores.log_density)[0].sum()
+                - structure.penalty() @ at**2 / 2
+            )
+
+    best = max(structure.other_events(theta), key=height)
+    return best if height(best) > height(theta) + _GOOD_ENOUGH else None
 
 
 def _information(structure: Structure, gradient: np.ndarray) -> np.ndarray:

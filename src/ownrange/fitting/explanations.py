@@ -24,7 +24,10 @@ from ownrange.models.marginal import LONGEST
 
 ORDINARY, SPIKE, SPIKES, LASTING, FAR = range(5)
 
-SMALLEST_EVENT = 3.0  # typical changes between readings; a smaller one is ordinary variation
+# A typical abnormal event is at least this many times the noise. In a noisy positive marker that
+# would rule out a doubling, so there it comes down toward a factor of 1.8, as far as the floor.
+_LEAST_EVENT, _NEARLY_DOUBLE, _FLOOR = 3.5, 0.6, 2.5
+_CANDIDATE = 0.85  # of that size: a smaller change is not looked at
 _FAR = 4.0  # population SDs
 _MOST_SPIKES = 8
 _RAMPS = (1, 2, 4, 8)  # readings over which a lasting move may build up, if not to the series' end
@@ -38,6 +41,14 @@ class Sizes(NamedTuple):
     centre: float
     spread: float  # of all readings
     noise: float  # of one reading, judged from successive changes
+    event: float  # the least that a typical abnormal event may be
+
+    @classmethod
+    def of(cls, centre: float, spread: float, noise: float, positive: bool) -> "Sizes":
+        event = np.clip(
+            _NEARLY_DOUBLE if positive else np.inf, _FLOOR * noise, _LEAST_EVENT * noise
+        )
+        return cls(centre, max(spread, noise), noise, float(event))
 
 
 class Explanations(NamedTuple):
@@ -132,7 +143,8 @@ def _events(y: np.ndarray, movable: np.ndarray, sizes: Sizes) -> Iterator[_Found
     )
     if n < 2:
         return
-    yield from _spikes(y, movable, precision)
+    smallest = _CANDIDATE * sizes.event / sizes.noise
+    yield from _spikes(y, movable, precision, smallest)
 
     onset = np.arange(1, n - 1)[:, None]
     ramps = [np.clip((position - onset + 1) / width, 0, 1) for width in (*_RAMPS, n - onset)]
@@ -145,7 +157,7 @@ def _events(y: np.ndarray, movable: np.ndarray, sizes: Sizes) -> Iterator[_Found
         gain = size**2 * information / 2
         best = gain.argmax(axis=1)
         size = size[np.arange(len(y)), best]
-        rows = np.flatnonzero((abs(size) > SMALLEST_EVENT) & movable.any(axis=1))
+        rows = np.flatnonzero((abs(size) > smallest) & movable.any(axis=1))
         best, size, gain = best[rows], size[rows, None], gain[rows]
         # Profiles that fit nearly as well add to the likeliest one's probability.
         choice = logsumexp(gain - gain.max(axis=1, keepdims=True), axis=1) - np.log(len(profiles))
@@ -154,7 +166,9 @@ def _events(y: np.ndarray, movable: np.ndarray, sizes: Sizes) -> Iterator[_Found
         )
 
 
-def _spikes(y: np.ndarray, movable: np.ndarray, precision: np.ndarray) -> Iterator[_Found]:
+def _spikes(
+    y: np.ndarray, movable: np.ndarray, precision: np.ndarray, smallest: float
+) -> Iterator[_Found]:
     """The worst reading alone, and all that stand out as the worst are taken away one by one."""
     n, own = y.shape[1], np.diag(precision)
     chosen, size = np.zeros(y.shape, bool), np.zeros(y.shape)
@@ -171,9 +185,7 @@ def _spikes(y: np.ndarray, movable: np.ndarray, precision: np.ndarray) -> Iterat
         alone = (y[rows] - size[rows]) @ precision / own * (movable & ~chosen)[rows]
         worst = (alone**2 * own).argmax(axis=1)
         # Beside a large spike, a slight excess is likelier ordinary.
-        least = np.maximum(
-            SMALLEST_EVENT, np.minimum(abs(size[rows]).max(axis=1) / 3, 2 * SMALLEST_EVENT)
-        )
+        least = np.maximum(smallest, np.minimum(abs(size[rows]).max(axis=1) / 3, 2 * smallest))
         more = abs(alone[np.arange(len(rows)), worst]) > least
         rows = rows[more]
         chosen[rows, worst[more]] = True

@@ -167,7 +167,7 @@ def _with_report(everything: Readings, selection: Selection, labels: dict[str, A
     )
 
     given = everything.take(~np.isnan(everything.value))
-    possible = given.take(data.family.allows(given))
+    possible = given.take(data.family.allows(given) & ~training.codes(given))
     described = int(training.has_covariates(possible).sum())
     counted = ~held_out.excluded
     terms = ["drift"] * prior.uses_gaps + ["outliers"] * bool(prior.outliers)
@@ -177,7 +177,7 @@ def _with_report(everything: Readings, selection: Selection, labels: dict[str, A
         len(data.readings.row),
         {
             "impossible or without a time": len(given.row) - len(possible.row),
-            "without a covariate": len(possible.row) - described,
+            "without a covariate, or of a rare level": len(possible.row) - described,
             "exposed, excluded or not the day's first": described - len(data.readings.row),
         },
         dict(Counter(data.readings.own_step.tolist()).most_common()),

@@ -35,7 +35,7 @@ class SetAside(NamedTuple):
     def summary(self) -> list[str]:
         sides = (("rise", self.rises, self.rise), ("fall", self.falls, self.fall))
         found = [
-            f"{count:,.0f} {name}s of about {_change(size, self.factors)}"
+            f"{count:,.0f} {name}{'s' * (count >= 1.5)} of about {_change(size, self.factors)}"
             for name, count, size in sides
             if count >= 1
         ]

@@ -46,7 +46,7 @@ class TrainingData:
         value = value - shift
         spread = robust_sd(value - np.median(value))
         noise = max(robust_sd(changes(value, readings)), 1e-3 * spread)
-        sizes = Sizes(float(np.median(value)), max(spread, noise), noise)
+        sizes = Sizes.of(float(np.median(value)), spread, noise, family.positive)
         return cls(readings._replace(shift=shift), family, sizes, design, coefficients)
 
     def take(self, chosen: np.ndarray) -> "TrainingData":
@@ -133,18 +133,19 @@ class Scores(NamedTuple):
     gradient: np.ndarray  # [series, P] in θ
     abnormal: np.ndarray  # [E] the probability of each explanation as an abnormal event
     slip: np.ndarray  # [E] and as a slip, or a far person
+    log_density: np.ndarray  # [E] given the explanation, which the abnormal part does not change
 
 
-def likelihood(structure: Structure, data: TrainingData, theta: np.ndarray) -> Scores:
+def summed(
+    structure: Structure, data: TrainingData, theta: np.ndarray, log_density: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each series' log likelihood, and [2, E] its explanations' shares: as events and as slips."""
     cases = data.explanations
-    log_density, gradient = _ordinary(structure, data, theta)
-    log_density += cases.log_factor
     events = np.bincount(cases.event_of, minlength=len(cases.kind))
     slip = events * np.log(_SLIP_CHANCE / (SLIP_SPAN * data.sizes.spread))
     # Slips come in runs, as when one laboratory reports in another unit.
     slip -= np.maximum(events - 1, 0) * np.log(_SLIP_CHANCE) / 2
     weights = [np.where(cases.kind == ORDINARY, 0.0, -np.inf), np.where(events > 0, slip, -np.inf)]
-    block = structure.blocks["abnormal"]
     if structure.form.abnormal:
         weights[0] = _log_chances(structure.events(theta), cases, data.sizes.noise)
 
@@ -153,7 +154,14 @@ def likelihood(structure: Structure, data: TrainingData, theta: np.ndarray) -> S
     np.maximum.at(top, cases.series, joint.max(axis=0))
     shares = np.exp(joint - top[cases.series])
     total = np.bincount(cases.series, shares.sum(axis=0)) + np.exp(data.log_nonsense - top)
-    shares /= total[cases.series]
+    return top + np.log(total), shares / total[cases.series]
+
+
+def likelihood(structure: Structure, data: TrainingData, theta: np.ndarray) -> Scores:
+    cases, block = data.explanations, structure.blocks["abnormal"]
+    log_density, gradient = _ordinary(structure, data, theta)
+    log_density += cases.log_factor
+    log_likelihood, shares = summed(structure, data, theta, log_density)
     gradient *= shares.sum(axis=0)[:, None]
     if structure.form.abnormal:
 
@@ -163,7 +171,9 @@ def likelihood(structure: Structure, data: TrainingData, theta: np.ndarray) -> S
 
         gradient[:, block] = (shares[0] * jacobian(chances, theta[block])).T
     by_series = _summing(cases.series) @ gradient
-    return Scores(top + np.log(total), by_series, shares[0] * (cases.kind != ORDINARY), shares[1])
+    return Scores(
+        log_likelihood, by_series, shares[0] * (cases.kind != ORDINARY), shares[1], log_density
+    )
 
 
 def _ordinary(

@@ -184,9 +184,10 @@ class Selection:
         """The first, which has a working lower tail, unless a later one is clearly better."""
         best = forms[0]
         for form in forms[1:]:
+            name = f"{form.family} in place of {best.family}"
             gain, error = self.gain(form, best)
-            taken = gain > _STANDARD_ERRORS * error
-            self._note(f"{form.family} in place of {best.family}", taken, gain, error)
+            taken = gain > min(_STANDARD_ERRORS * error, 2 * _DECISIVE / len(self.sample.value))
+            self._note(name, taken, gain, error)
             best = form if taken else best
         return best
 

@@ -1,8 +1,9 @@
 """A model's form, and the unconstrained parameters θ that an optimiser moves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -30,7 +31,7 @@ _FAR_SHARE = (0.0, 0.3)
 _LEAN = (-0.35, 0.35)
 _ABNORMAL_SHARE = (0.0, 0.3)  # of series
 _ABNORMAL_WIDTH = (0.02, 0.4)  # over its mean, so that abnormal events stay clear of zero
-_LEAST_ABNORMAL = 3.5  # typical changes between readings
+_TRIAL_SIZES = np.arange(-1.5, 3.1, 0.5)  # in θ: from 1.1 to 13 times the least event
 
 _NARROWEST = 0.02  # component, in population SDs
 _PENALTY_SD = 3.0
@@ -91,7 +92,7 @@ class Structure:
 
     def parameters(self, theta: np.ndarray) -> Parameters:
         """θ may have leading axes. It may also be complex, which is how `jacobian` works."""
-        form, (centre, spread, noise) = self.form, self.sizes
+        form, (centre, spread, noise, _) = self.form, self.sizes
         odds, mean, log_sd = (theta[..., self.blocks[name]] for name in ("odds", "mean", "log_sd"))
         log_spread, spread_sd = self._numbers(theta, "spread")
         found = Parameters(
@@ -119,11 +120,21 @@ class Structure:
         share, side, kinds, mean, width = np.split(
             theta[..., self.blocks["abnormal"]], [1, 3, 5, 7], -1
         )
-        mean = _LEAST_ABNORMAL * self.sizes.noise * (1 + np.exp(mean - 0.5))
+        mean = self.sizes.event * (1 + np.exp(mean - 0.5))
         kinds = _within(share - 2.5, _ABNORMAL_SHARE) * _shares(kinds)
         return Events(
             kinds, _shares(side - [0, 2]), mean * [1, -1], mean * _within(width, _ABNORMAL_WIDTH)
         )
+
+    def other_events(self, theta: np.ndarray) -> Iterator[np.ndarray]:
+        """θ with the rises, or the falls, at each size in turn, and with no share near zero."""
+        start = self.blocks["abnormal"].start
+        for side, size in product(range(2), _TRIAL_SIZES):
+            other = theta.copy()
+            other[start] = max(other[start], 0)
+            other[start + 1 : start + 3] = 2 * side - 1, 0
+            other[start + 5 + side], other[start + 7 + side] = size, -1
+            yield other
 
     def coefficients(self, theta: np.ndarray) -> np.ndarray:
         return self.sizes.spread * theta[..., self.blocks["effects"]]
@@ -132,7 +143,7 @@ class Structure:
         return np.moveaxis(theta[..., self.blocks[name]], -1, 0)
 
     def with_components(self, theta: np.ndarray, weight: Any, mean: Any, sd: Any) -> np.ndarray:
-        centre, spread, _ = self.sizes
+        centre, spread = self.sizes[:2]
         log_sd = np.log(np.maximum(sd / spread - _NARROWEST, _NARROWEST))
         given = np.concatenate([np.log(weight[1:] / weight[0]), (mean - centre) / spread, log_sd])
         return np.append(given, theta[len(given) :])

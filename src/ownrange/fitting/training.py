@@ -10,12 +10,14 @@ from ownrange.models.family import Family
 FEWEST_SUBJECTS = 8
 FEWEST_WITH_REPEATS = 5
 FEWEST_REPEATS = 12
+_FEWEST_FOR_LEVEL = 3  # subjects; with fewer, the level's effect would explain away their doping
+_NEARLY_ALL, _MOST_DIGITS, _MOST_VOTERS = 0.95, 4, 100_000  # a finer step is as good as exact
 _MOST_STRAYS = 0.01  # share of impossible values that may be slips, and not rule a family out
 
 
 def training_set(readings: Readings, family: Family) -> Readings:
     """Each day's first possible reading that is not excluded, with its rounding step."""
-    readings = readings.take(family.allows(readings) & has_covariates(readings))
+    readings = readings.take(family.allows(readings) & has_covariates(readings) & ~codes(readings))
     daily = readings.take(readings.joining())
     require_enough(daily)
     return rounding.with_steps(readings, _variation(daily, family)).take(readings.joining())
@@ -25,8 +27,26 @@ def has_covariates(readings: Readings) -> np.ndarray:
     known = np.ones(len(readings.row), bool)
     for name in readings.covariates.dtype.names or ():
         column = readings.covariates[name]
-        known &= column != "" if column.dtype.kind == "U" else ~np.isnan(column)
+        if column.dtype.kind != "U":
+            known &= ~np.isnan(column)
+            continue
+        levels, level = np.unique(column, return_inverse=True)
+        seen_in = np.bincount(np.unique(readings.subject * len(levels) + level) % len(levels))
+        known &= ((levels != "") & (seen_in >= _FEWEST_FOR_LEVEL))[level]
     return known
+
+
+def _coded(value: np.ndarray) -> bool:
+    negative = value[value < 0]
+    return len(np.unique(negative)) <= 2 and len(negative) < len(value) / 2
+
+
+def codes(readings: Readings) -> np.ndarray:
+    """Which readings are negative codes such as -1, further from the rest than those spread."""
+    real = readings.value[readings.value >= 0]
+    if not real.size or not _coded(readings.value):
+        return np.zeros(len(readings.row), bool)
+    return readings.value < min(0, np.quantile(real, 0.01) - robust_sd(real - np.median(real)))
 
 
 def eligible_families(readings: Readings) -> list[Family]:
@@ -36,8 +56,7 @@ def eligible_families(readings: Readings) -> list[Family]:
     """
     value = readings.value[np.isfinite(readings.value) & ~readings.excluded]
     negative, few = value[value < 0], max(_MOST_STRAYS * len(value), 2)
-    coded = len(np.unique(negative)) <= 2 and len(negative) < len(value) / 2
-    positive, logs = len(negative) <= few or coded, (value == 0).sum() <= few
+    positive, logs = len(negative) <= few or _coded(value), (value == 0).sum() <= few
     return [f for f in FAMILIES.values() if (positive or not f.positive) and (logs or not f.logs)]
 
 
@@ -92,4 +111,14 @@ def _variation(readings: Readings, family: Family) -> rounding.Variation:
     value = readings.value
     cv = robust_sd(changes(on_scale(readings, True), readings)) if family.positive else 0.0
     within = robust_sd(changes(value, readings)) or 1.0
-    return rounding.Variation(within, cv, robust_sd(value - np.median(value)))
+    return rounding.Variation(within, cv, robust_sd(value - np.median(value)), usual_step(readings))
+
+
+def usual_step(readings: Readings) -> float:
+    """The coarsest step of 1, 2 or 5 times a power of ten that nearly all values lie on, or 0."""
+    value = readings.value[(readings.censored == 0) & (readings.value != 0)][:_MOST_VOTERS]
+    top = int(np.log10(np.median(abs(value)))) if value.size else 0
+    for step in (float(f"{k}e{top - down}") for down in range(_MOST_DIGITS) for k in (5, 2, 1)):
+        if value.size and rounding.multiple(value, step).mean() >= _NEARLY_ALL:
+            return step
+    return 0.0

@@ -1,6 +1,7 @@
 """The adaptive Bayesian model as a screening method, for any family."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,8 @@ from ownrange.models.questions import (
 PART = 131_072  # readings whose temporary arrays stay in a processor's cache
 # Someone is far from the population if the median of their first readings is this many SDs from
 # every component. Three readings tell such a person from a slip.
-FAR_SDS, SETTLING = 3.0, 3
+# The median is taken again as they grow, in case two of those three were slips.
+FAR_SDS, SETTLING = 3.0, (3, 5, 15)
 
 
 class Model(NamedTuple):
@@ -93,31 +95,40 @@ class Bayes:
         answer = self._answer(baseline, asked, level, side)
         if not self.model.far_people:
             return answer
-        offset = self._far_offsets(baseline, asked)
-        far = np.flatnonzero((asked.n >= SETTLING) & (offset != 0)[asked.subject])
-        baseline = baseline.take(np.flatnonzero((offset != 0)[baseline.subject]))
-        baseline = baseline._replace(shift=baseline.shift + offset[baseline.subject])
-        asked = asked.take(far)
-        asked = asked._replace(shift=asked.shift + offset[asked.subject])
-        put(answer, far, self._answer(baseline, asked, level[far], side))
+        for count, until in pairwise((*SETTLING, np.inf)):
+            offset = self._far_offsets(baseline, asked.subject[-1] + 1, count)
+            if count == SETTLING[0]:  # nobody else is looked at again
+                baseline = baseline.take(np.flatnonzero((offset != 0)[baseline.subject]))
+            if not offset.any():
+                continue
+            rows = np.flatnonzero(
+                (offset != 0)[asked.subject] & (asked.n >= count) & (asked.n < until)
+            )
+            far = asked.take(rows)
+            far = far._replace(shift=far.shift + offset[far.subject])
+            moved = baseline._replace(shift=baseline.shift + offset[baseline.subject])
+            put(answer, rows, self._answer(moved, far, level[rows], side))
         return answer
 
-    def _far_offsets(self, baseline: Readings, asked: Questions) -> np.ndarray:
-        """By subject. It grows from zero at FAR_SDS to the whole distance at twice that."""
+    def _far_offsets(self, baseline: Readings, subjects: int, count: int) -> np.ndarray:
+        """By subject, from their first `count` readings.
+
+        It grows from zero at FAR_SDS to the whole distance at twice that.
+        """
         family, p = self.model.family, self.model.parameters
-        third = np.flatnonzero(segments.positions(baseline.subject) == SETTLING - 1)
-        opening = baseline.take(third[:, None] - np.arange(SETTLING))
+        last = np.flatnonzero(segments.positions(baseline.subject) == count - 1)
+        opening = baseline.take(last[:, None] - np.arange(count))
         with np.errstate(divide="ignore"):
             value = np.log(opening.value) if family.positive else opening.value
         distance = np.median(value - opening.shift, axis=1)[:, None] - p.mean
-        sd = np.sqrt(p.sd**2 + np.exp(2 * p.log_spread) * p.noise_variance() / SETTLING)
+        sd = np.sqrt(p.sd**2 + np.exp(2 * p.log_spread) * p.noise_variance() / count)
         nearest = np.argmin(abs(distance) / sd, axis=1)
-        distance, sd = distance[np.arange(len(third)), nearest], sd[nearest]
+        distance, sd = distance[np.arange(len(last)), nearest], sd[nearest]
         share = np.clip(abs(distance) / (FAR_SDS * sd) - 1, 0, 1)
         # A median of zero has no logarithm, and one that is a bound may lie anywhere past it.
-        usable = np.isfinite(distance) & (abs(opening.censored.sum(axis=1)) < SETTLING / 2)
-        offset = np.zeros(asked.subject[-1] + 1)
-        offset[baseline.subject[third[usable]]] = share[usable] * distance[usable]
+        usable = np.isfinite(distance) & (abs(opening.censored.sum(axis=1)) < count / 2)
+        offset = np.zeros(subjects)
+        offset[baseline.subject[last[usable]]] = share[usable] * distance[usable]
         return offset
 
     def _answer(

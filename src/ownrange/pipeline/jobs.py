@@ -150,7 +150,7 @@ def _screen_marker(job: Job, name: str, progress: Progress) -> Screening:
     # A marker's first part is a random sample of its subjects, and enough to judge its scale.
     options["check_scale"] = check = settings.check_scale and name in job.unchecked
     whole = len(readings.index) == job.sizes[name]
-    if check and whole and len(set(readings.subjects)) < _FEW_SUBJECTS:
+    if check and whole and not prior.covariates and len(set(readings.subjects)) < _FEW_SUBJECTS:
         check_scale(readings.values[~of_other_sex(prior, readings)], prior, least=3)
     if job.review.excludes:
         cohort = lay_out(*data, time_unit=settings.time_unit)

@@ -27,7 +27,7 @@ class Slope:
     def __post_init__(self) -> None:
         for key in ("slope", "reference", "low", "standard_error"):
             arguments.number(getattr(self, key), f"the {key} of covariate {self.name!r}")
-        arguments.number(self.high, f"the high end of covariate {self.name!r}", above=self.low)
+        arguments.number(self.high, f"the high end of covariate {self.name!r}", least=self.low)
 
     def _numbers(self, column: np.ndarray) -> np.ndarray:
         if column.dtype.kind == "U":

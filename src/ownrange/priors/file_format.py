@@ -59,12 +59,12 @@ def checked_keys(
 
 
 def _prior(table: Any) -> Prior:
-    others = [*LABELS, *FLAGS, *TERMS, "pairs", "covariates"]
+    others = [*LABELS, *FLAGS, *TERMS, "resolution", "pairs", "covariates"]
     checked_keys(table, "the prior", ["family", "set_point", "within"], others)
     family = arguments.choice(table["family"], "family", FAMILIES)
     groups = table["set_point"] if isinstance(table["set_point"], list) else [table["set_point"]]
     within = checked_keys(table["within"], "[within]", ["geometric_mean"], ["geometric_sd"])
-    fields = {key: table[key] for key in (*LABELS, *FLAGS) if key in table}
+    fields = {key: table[key] for key in (*LABELS, *FLAGS, "resolution") if key in table}
     for name, term in TERMS.items():
         if name in table:
             required = [key for key in term._fields if key not in term._field_defaults]

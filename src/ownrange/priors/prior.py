@@ -105,6 +105,7 @@ class Prior(_Saved):
     sex: str = ""  # "M" or "F", if it is for only those
     far_people: bool = False  # whether someone far from the population gets their own centre
     nonnegative: bool = False  # a `normal` marker that is never negative has no limit below zero
+    resolution: float = 0.0  # the usual rounding step, believed until a subject's values deny it
 
     def __post_init__(self) -> None:
         family = FAMILIES[arguments.choice(self.family, "family", FAMILIES)]
@@ -174,6 +175,7 @@ class Prior(_Saved):
                 least=0,
                 below=0.5 if "rate" in key else np.inf,
             )
+        number(self.resolution, "resolution", least=0)
         if self.persistence:
             self.persistence.check()
 
@@ -280,7 +282,7 @@ class Prior(_Saved):
             variation = rounding.Variation(self.within * centre, self.within, population_sd)
         if self.covariates:
             readings = readings._replace(shift=total_shift(self.covariates, readings.covariates))
-        return rounding.with_steps(readings, variation)
+        return rounding.with_steps(readings, variation._replace(usual_step=self.resolution))
 
     def is_for(self, sex: Any) -> bool:
         """False if the label plainly names the sex that this prior is not for."""
@@ -289,7 +291,9 @@ class Prior(_Saved):
     def to_table(self) -> dict[str, Any]:
         table: dict[str, Any] = {"family": self.family}
         table |= {
-            key: getattr(self, key) for key in (*LABELS, *FLAGS, "pairs") if getattr(self, key)
+            key: getattr(self, key)
+            for key in (*LABELS, *FLAGS, "resolution", "pairs")
+            if getattr(self, key)
         }
         keys = ["weight", *set_point_keys(self.positive)]
         table["set_point"] = [dict(zip(keys, c, strict=True)) for c in self.components]

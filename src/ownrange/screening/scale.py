@@ -8,6 +8,7 @@ from scipy.special import ndtr
 from ownrange import arguments
 from ownrange.cohort import segments
 from ownrange.cohort.layout import Readings
+from ownrange.priors.covariates import total_shift
 from ownrange.priors.prior import AnyPrior, Prior
 
 COHORT = 10  # subjects
@@ -15,8 +16,12 @@ _RARE, _RARE_FOR_FEW = 1e-3, 1e-12
 _FACTOR_FOR_FEW = 5
 
 
-def first_readings(readings: Readings) -> np.ndarray:
-    """Each subject's first exact value."""
+def first_readings(readings: Readings, prior: Prior) -> np.ndarray:
+    """Each subject's first exact value, without its covariates' effects."""
+    if prior.covariates:
+        readings = prior.model.family.without(
+            readings, total_shift(prior.covariates, readings.covariates)
+        )
     usable = readings.take(np.isfinite(readings.value) & (readings.censored == 0))
     return usable.value[segments.starts(usable.subject)]
 

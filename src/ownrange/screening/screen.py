@@ -99,7 +99,7 @@ def screen(
     tasks = by_prior(cohort, loaded)
     if check_scale and len(cohort.labels) >= scale.COHORT:
         for readings, its_prior in tasks:
-            first = scale.first_readings(readings)
+            first = scale.first_readings(readings, its_prior)
             scale.check_scale(first, its_prior, least=int(np.clip(len(first), 1, scale.COHORT)))
 
     if client is None:

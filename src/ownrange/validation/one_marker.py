@@ -99,7 +99,7 @@ def _as_given(
         cohort = replace(cohort, readings=cohort.readings._replace(covariates=blank))
     tasks = [task for task in by_prior(cohort, prior) if len(task[0].row)]
     for readings, its_prior in tasks if check_scale else ():
-        scale.check_scale(scale.first_readings(readings), its_prior)
+        scale.check_scale(scale.first_readings(readings, its_prior), its_prior)
     return [Fold(np.unique(readings.subject), methods, its_prior) for readings, its_prior in tasks]
 
 

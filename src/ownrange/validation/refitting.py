@@ -61,7 +61,8 @@ class Fold(NamedTuple):
             return self.prior
         theta = self.theta[np.searchsorted(self.subjects, subject)]
         shared = {
-            name: getattr(self.prior, name) for name in ("abnormal", "nonnegative", "persistence")
+            name: getattr(self.prior, name)
+            for name in ("abnormal", "nonnegative", "persistence", "resolution")
         }
         return self.structure.prior(theta, **shared)
 
