@@ -12,6 +12,7 @@ import numpy as np
 
 import ownrange as own
 from ownrange import tables
+from ownrange.cohort import segments
 from ownrange.validation.methods import METHODS
 from ownrange.validation.presentation import Section
 
@@ -19,6 +20,7 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 ALPHA = 0.01
 # Small cohorts are matched at 5%, since 1% of them is a subject or two.
 ALPHAS = (ALPHA, 0.05)
+RISES = [("spike", 2), ("step", 1.5), ("ramp", 2)]
 BLOOD = [
     "HGB",
     "HCT",
@@ -59,7 +61,7 @@ def sensitivity(label, found):
 
 def planted(name, sweep, changes, alpha):
     yield rate(name, sweep)
-    for kind, size in changes.items():
+    for kind, size in changes:
         found = by_method(sweep.power_curves(kind, size), "matched_subject_sensitivity", alpha)
         yield sensitivity(f"{name}: {kind} × {size:g}, at {alpha:.0%} of subjects", found)
 
@@ -75,7 +77,7 @@ def simulated():
     """6,000 T/E series of ten readings from the paper's prior, upper side."""
     values = own.simulate("te-male", 6000, 10)
     sweep = own.cross_validate(values, alphas=ALPHAS, side="upper", folds=2)
-    return planted("Simulated T/E", sweep, {"spike": 2, "step": 1.5, "ramp": 2}, ALPHA)
+    return planted("Simulated T/E", sweep, RISES, ALPHA)
 
 
 def hdl():
@@ -84,16 +86,17 @@ def hdl():
     (rows,), _ = tables.load_readings(DATA / "hdl.csv", columns)
     readings = rows.values, rows.subjects, rows.times
     sweep = own.cross_validate(*readings, alphas=ALPHAS)
-    return planted("HDL", sweep, {"spike": 2, "step": 1.5, "ramp": 2}, ALPHA)
+    return planted("HDL", sweep, RISES, ALPHA)
 
 
 def renal():
-    """Haematocrit after the first six months, where the graft did not fail. Both sides."""
+    """Haematocrit: the first twelve readings after six months, where the graft held. Both sides."""
     with tables.open_table(DATA / "renal.csv") as table:
         subject, day, value, failed = table.matrix(["subject", "day", "haematocrit", "failure"])
-    kept = (failed == 0) & (day > 182)
+    kept = (failed == 0) & (day > 182) & ~np.isnan(value)
+    kept &= segments.count_before(kept, subject) < 12
     sweep = own.cross_validate(value[kept], subject[kept], day[kept], alphas=ALPHAS, folds=2)
-    return planted("Haematocrit", sweep, {"spike": 1.3, "step": 1.3, "ramp": 1.3}, 0.05)
+    return planted("Haematocrit", sweep, [(kind, 1.3) for kind, _ in RISES], 0.05)
 
 
 def psa():
