@@ -1,5 +1,6 @@
 """The adaptive Bayesian model as a screening method, for any family."""
 
+import sys
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -95,7 +96,7 @@ class Bayes:
         answer = self._answer(baseline, asked, level, side)
         if not self.model.far_people:
             return answer
-        for count, until in pairwise((*SETTLING, np.inf)):
+        for count, until in pairwise((*SETTLING, sys.maxsize)):
             offset = self._far_offsets(baseline, asked.subject[-1] + 1, count)
             if count == SETTLING[0]:  # nobody else is looked at again
                 baseline = baseline.take(np.flatnonzero((offset != 0)[baseline.subject]))
