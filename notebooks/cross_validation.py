@@ -33,6 +33,8 @@ sweep = own.cross_validate(
     alphas=[0.05, 0.01, 0.001],
     methods=["bayes", "z-score", "universal-cv", "population"],
     family="normal-cv",
+    components=2,
+    abnormal=False,
     side="upper",
     exposed=cohort.exposed,
 )
@@ -74,6 +76,6 @@ sweep.differences("bayes")
 # test of single readings.
 
 # %%
-curves = own.power_curves(cohort.clean, prior="te-male", kinds=["ramp"], sizes=[1.25, 1.5, 2, 3])
+curves = own.power_curves(cohort.clean, prior="te-male", kinds=["ramp"], sizes=[1.5, 2, 3])
 report.plot_power(curves, "ramp")
 plt.show()

@@ -62,8 +62,8 @@ prior
 # %%
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
 columns = (training["value"], training["id"], training["days"])
-report.plot_prior(prior, *columns, ax=left)
-report.plot_prior(prior, *columns, show="spread", ax=right)
+for show, ax in (("readings", left), ("spread", right)):
+    report.plot_prior(prior, *columns, covariates={"age": training["age"]}, show=show, ax=ax)
 report.plot_calibration(prior)
 plt.show()
 

@@ -82,7 +82,8 @@ plt.show()
 # ## Another person's sample
 #
 # Now nobody dopes, but one sample in a hundred is a stranger's. `other_person` marks those that are
-# unlike this athlete and ordinary for someone else. Two people can be too alike to tell apart.
+# unlike this athlete and ordinary for someone else. On only three markers, most strangers are too
+# alike to tell apart.
 
 # %%
 mixed_up = own.simulate(panel, 1000, 12, seed=1, swaps=0.01)

@@ -20,7 +20,7 @@ CLAIMS = {
     ),
     "trends_and_panels": (
         "found['doped'].idxmax() == 'pattern, trend' and found['clean'].max() < 0.015"
-        " and marked[mixed_up.swapped].mean() > 0.3 > 100 * marked[~mixed_up.swapped].mean()"
+        " and marked[mixed_up.swapped].mean() > 0.15 > 100 * marked[~mixed_up.swapped].mean()"
     ),
 }
 

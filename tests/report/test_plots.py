@@ -1,5 +1,7 @@
 """What each plot draws is read back from its axes, and compared with the numbers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cocaine import COCAINE
@@ -9,6 +11,7 @@ from passports import MATHS, SCRIPT
 import ownrange as own
 from ownrange import report
 from ownrange.fitting.calibration import flag_rates
+from ownrange.priors.covariates import Levels
 from ownrange.report import style
 
 NORMAL = own.Prior("normal", [(1.0, 15.0, 1.0)], 0.5, marker="Hb", unit="g/dL")
@@ -110,6 +113,18 @@ def test_a_prior_lies_over_the_histogram_of_its_own_data(ax, prior, show):
     middle = [bar.get_x() + bar.get_width() / 2 for bar in bars]
     curve = np.interp(middle, *ax.lines[0].get_xydata().T)
     assert abs(bars.datavalues - curve).max() < 0.08 * curve.max()
+
+
+@pytest.mark.parametrize("show", ["readings", "spread"])
+def test_a_priors_covariates_are_taken_out_of_its_data(show):
+    prior = replace(NORMAL, covariates=(Levels("lab", {"A": 0.0, "B": 3.0}),))
+    values, lab = own.simulate(NORMAL, 500, 4), {"lab": list("ABAB")}
+    plain, moved = Figure().subplots(2)
+    report.plot_prior(NORMAL, values, show=show, ax=plain)
+    report.plot_prior(prior, values + np.array([0, 3, 0, 3]), covariates=lab, show=show, ax=moved)
+    assert moved.containers[0].datavalues == pytest.approx(plain.containers[0].datavalues)
+    with pytest.raises(ValueError, match="needs the covariate 'lab'"):
+        report.plot_prior(prior, values, ax=moved)
 
 
 def test_rounded_readings_make_no_comb(ax):

@@ -1,5 +1,6 @@
 """A prior over the data that it should describe: Figures 1 and 2 of Sottas et al. (2007)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ownrange import arguments
 from ownrange.cohort import segments
 from ownrange.cohort.covariates import label_text
 from ownrange.cohort.layout import Readings, lay_out
+from ownrange.priors.covariates import check_names
 from ownrange.priors.prior import Prior
 from ownrange.report import style, wording
 from ownrange.report.samples import bin_count
@@ -44,7 +46,8 @@ def plot_prior(
         times: As for `screen`.
         show: "readings" for the population's values, or "spread" for the subjects' own CVs or SDs.
         stratum: Which one to plot, of a prior with strata.
-        **columns: `strata`, `censored`, `exclude`, `resolution` and `time_unit`, as for `screen`.
+        **columns: `strata`, `covariates`, `censored`, `exclude`, `resolution` and `time_unit`, as
+            for `screen`. The covariates' effects are taken out of the readings.
         ax: The axes to draw on. By default those of a new figure.
 
     Returns:
@@ -60,6 +63,7 @@ def plot_prior(
         cohort = lay_out(values, subjects, times, **columns)
         if model.drift and not cohort.timed:
             raise ValueError("this prior's set point drifts with time, so it needs the times")
+        check_names(model.covariates, cohort.readings.covariates)
         usable = testable(cohort.readings, model)
         if stratum is not None and cohort.strata is not None:
             chosen = np.array([label_text(s) == label_text(stratum) for s in cohort.strata])
@@ -67,6 +71,8 @@ def plot_prior(
         if not usable.any():
             raise ValueError("none of the values can be plotted under this prior")
         readings = _unrounded(cohort.readings.take(usable), model)
+        readings = model.model.family.without(readings, readings.shift)
+    model = replace(model, covariates=())
 
     ax = style.axes(ax)
     title = "Readings" if show == "readings" else "Within-subject variation"
