@@ -33,13 +33,13 @@ print(f"{len(hdl):,} readings of {hdl['id'].nunique():,} people")
 # %% [markdown]
 # ## Fit a prior
 #
-# We take the women, fit on one in eight, and screen the others. Their age at each reading is a
+# We take the women, fit on one in four, and screen the others. Their age at each reading is a
 # covariate. The model is named here to keep the notebook quick: by default `fit_prior` picks the
 # family and each term on held-out subjects. `strata=hdl["sex"]` would fit both sexes at once.
 
 # %%
 women = hdl[hdl["sex"] == "F"]
-training, database = women[women["id"] % 8 == 0], women[women["id"] % 8 != 0]
+training, database = women[women["id"] % 4 == 0], women[women["id"] % 4 != 0]
 prior = own.fit_prior(
     training["value"],
     training["id"],
