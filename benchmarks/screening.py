@@ -128,7 +128,9 @@ def device():
         scan.Frame.of(family, parameters),
         (scan.LANES[scan.FEW_NODES] * blocks.growth(), scan.STEPS),
     )
-    logs = np.log(own.simulate(WOMEN, shape[0] * 4, times=np.arange(16) * 90.0)).reshape(shape)
+    logs = np.log(
+        own.simulate(WOMEN, shape[0] * shape[1] // 16, times=np.arange(16) * 90.0)
+    ).reshape(shape)
     ones, value = np.ones(shape), (logs - frame.origin) / frame.unit
     first = np.broadcast_to(np.arange(shape[1]) % 16 == 0, shape)
     query = Query(np.stack([value, value], axis=2), 0.0005 * ones)

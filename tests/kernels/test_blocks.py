@@ -27,7 +27,8 @@ def test_every_row_comes_back_in_order(rows):
 
 
 def test_new_shapes_and_priors_compile_nothing(caplog):
-    own.screen(own.simulate("te-male", 2, 40), prior="te-male")  # meets every quadrature rule
+    for side in ("upper", "lower", "both"):  # 40 readings meet every quadrature rule
+        own.screen(own.simulate("te-male", 2, 40), prior="te-male", side=side).by_subject()
     other = own.Prior("normal-cv", [(0.5, 1, 1.5), (0.5, 3, 1.4)], 0.1, 1.3)
     with jax.log_compiles():
         jax.jit(lambda x: x + 1)(1)

@@ -31,6 +31,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     # The library that XLA hands fusions to is fast at matrix products, and slow at all else.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+# These are slower with the plain emitters, by half for a bootstrap of one sample.
+_NEEDS_FUSION_EMITTERS = ("ownrange.kernels.draws",)
 
 _thread = threading.local()
 _started_in: int | None = None  # the process in which JAX's threads were started
@@ -191,9 +193,10 @@ def _compile(
             out_specs=by_row,
             check_vma=False,
         )
-    jitted = jax.jit(
-        bound, compiler_options=_cpu_options() if devices[0].platform == "cpu" else None
-    )
+    options = dict(_cpu_options()) if devices[0].platform == "cpu" else {}
+    if kernel.__module__ in _NEEDS_FUSION_EMITTERS:
+        options.pop("xla_cpu_use_fusion_emitters", None)
+    jitted = jax.jit(bound, compiler_options=options)
     name = f"{kernel.__module__} {kernel!r}".split(" at 0x")[0]
     # Only the package's own kernels with plain settings are the same in every process.
     plain = name.startswith("ownrange.") and "<locals>" not in name and "<" not in repr(static)
