@@ -8,7 +8,6 @@ import numpy as np
 
 from ownrange import arguments
 from ownrange.errors import located
-from ownrange.fitting.fit import fit_prior
 from ownrange.panels import correlation
 from ownrange.panels.columns import marker_columns
 from ownrange.panels.formulas import parse
@@ -55,6 +54,9 @@ def fit_panel(
         >>> own.fit_prior({"A": a, "B": b}, derived={"A/B": "A / B"}, family="lognormal").markers
         ('A', 'B', 'A/B')
     """
+    # Its optimiser and tests are slow to load, and screening a panel needs neither.
+    from ownrange.fitting.fit import fit_prior
+
     derived = dict(derived or {})
     markers = list(dict.fromkeys([*values, *derived] if markers is None else markers))
     check_markers(markers)

@@ -151,9 +151,14 @@ def with_next_limits(table: Subjects, parts: Sequence[Part]) -> Subjects:
 
 
 def q_values(p: np.ndarray) -> np.ndarray:
-    """Benjamini–Hochberg adjusted p-values. A NaN is not a test, and stays NaN."""
-    from scipy.stats import false_discovery_control  # slow to load, and only needed here
+    """Benjamini–Hochberg adjusted p-values. A NaN is not a test, and stays NaN.
 
-    q, tested = np.full(len(p), np.nan), ~np.isnan(p)
-    q[tested] = false_discovery_control(p[tested])
+    The i-th smallest of m gets the least p₍ⱼ₎ m / j over j ≥ i. SciPy has this too, in
+    `scipy.stats`, which takes longer to load than a small file takes to screen.
+    """
+    tests = np.count_nonzero(~np.isnan(p))
+    order = np.argsort(p)[:tests]  # NaN sorts last
+    scaled = p[order] * (tests / np.arange(1, tests + 1))
+    q = np.full(len(p), np.nan)
+    q[order] = np.minimum.accumulate(scaled[::-1])[::-1]
     return q
