@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ownrange.tables import grid, load_readings, open_table
 from ownrange.tables.rows import REASONS
 
 
@@ -226,3 +227,35 @@ def test_durations_are_read_in_their_own_unit(load):
     )
     assert load(text)[0].times.tolist() == [0, 14.5, 1.5]
     assert load(text, time_unit="hours")[0].times.tolist() == pytest.approx([0, 348, 36])
+
+
+def repeating(value="1.5", date="2020-01-05", sign=""):
+    """Columns with a few texts between many rows, and an odd cell in the last row alone."""
+    rows = [(f"p{n // 4}", f"2020-01-0{1 + n % 4}", "", 1 + n % 2) for n in range(40)]
+    return table("subject,date,op,value", *rows, ("p0", date, sign, value))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        repeating(),
+        *(repeating(value) for value in ('"1,5"', '"1,234"', "<1", "1.5 H", "１", "clotted", "NA")),
+        *(repeating(date=date) for date in ("1900-01-01", "2020-13-01", "5 Jan 2020", "2020", "")),
+        repeating("", date="1900-01-01"),
+        repeating(sign="<"),
+    ],
+)
+def test_a_columns_distinct_texts_show_all_that_its_rows_do(tmp_path, monkeypatch, text):
+    def outcome():
+        try:
+            (rows,), notes = load_readings(tmp_path / "in.csv")
+        except ValueError as error:
+            return str(error)
+        return vars(rows), notes
+
+    (tmp_path / "in.csv").write_text(text, encoding="utf-8")
+    by_rows = outcome()
+    monkeypatch.setattr(grid, "SAMPLE_ROWS", 20)
+    with open_table(tmp_path / "in.csv") as opened:
+        assert opened.space.row(f"SELECT count(*) FROM {opened.cases_sql('c3 > 0')}") == (3,)
+    np.testing.assert_equal(outcome(), by_rows)

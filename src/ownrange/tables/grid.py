@@ -18,6 +18,8 @@ BLANKS = (
     *("na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "<na>", "nat", "\\n"),
     *(".", "-", "--", "–", "—"),
 )
+# A column's first rows show whether its texts repeat. A shorter table is quick to search as it is.
+SAMPLE_ROWS = 100_000
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 
 
@@ -38,6 +40,7 @@ class Grid:
         self._unstacked: set[int] = set()
         self._texts: dict[str, str] = {}
         self._stored = 0
+        self._distinct: dict[str, str] = {}
         # Separators at the ends of the lines leave columns with no name and no content.
         kept = [index for index, name in enumerate(cells.names) if name or self._filled(index)]
         self.columns = distinct_names(cells.names[i] or f"column_{i + 1}" for i in kept)
@@ -193,8 +196,32 @@ class Grid:
         present = self.unless_missing("t")
         return f"(SELECT {present} AS t, r, k FROM (SELECT {plain('t')} AS t, r, k FROM ({cells})))"
 
+    def cases_sql(self, expression: str) -> str:
+        """A table on which an expression takes every value that it takes on `cells`, and no other.
+
+        Millions of readings have a few thousand dates and values between them. What depends on
+        one such column alone can be checked on its distinct texts.
+        """
+        if self.n_rows <= SAMPLE_ROWS:
+            return "cells"
+        types = {name: kind for name, kind, *_ in self.space.rows("DESCRIBE cells")}
+        names = set(re.findall(r"\w+", expression)) & {"rowid", *types}
+        # Only text, since equal numbers such as 0.0 and -0.0 may print apart.
+        if len(names) != 1 or types.get(name := names.pop()) != "VARCHAR":
+            return "cells"
+        if name not in self._distinct:
+            self._distinct[name] = "cells"
+            sample = f"SELECT count(DISTINCT {name}) FROM cells WHERE rowid < {SAMPLE_ROWS}"
+            if 2 * self.space.row(sample)[0] <= SAMPLE_ROWS:  # most cells repeat an earlier one
+                self._distinct[name] = table = self.space.fresh_name("distinct")
+                self.space.run(f"CREATE TABLE {table} AS SELECT DISTINCT {name} FROM cells")
+        return self._distinct[name]
+
     def first(self, condition: str, text: str = "NULL", most: int = 1) -> list[tuple[int, str]]:
         """The `rowid` and the `text` of the first rows that meet a condition."""
+        rows = self.cases_sql(condition)
+        if rows != "cells" and not self.space.rows(f"FROM {rows} WHERE {condition} LIMIT 1"):
+            return []
         return self.space.rows(
             f"SELECT rowid, {text} FROM cells WHERE {condition} ORDER BY rowid LIMIT {most}"
         )
@@ -211,10 +238,10 @@ class Grid:
     def listing(self, column: str, condition: str, what: str) -> str:
         """A note that counts the cells which meet a condition and shows some; empty if none do."""
         condition = f"{self.scope} AND ({condition})"
-        (count,) = self.space.row(f"SELECT count(*) FROM cells WHERE {condition}")
-        if not count:
-            return ""
         found = self.first(condition, self.text_sql(column), most=10)
+        if not found:
+            return ""
+        (count,) = self.space.row(f"SELECT count(*) FROM cells WHERE {condition}")
         shown = ", ".join(f"{self.row_name(row)} {quoted(text or '')}" for row, text in found)
         more = f" and {count - len(found):,} more" if count > len(found) else ""
         return f"{count:,} {what} in column {quoted(column)}: {shown}{more}."

@@ -171,9 +171,11 @@ class History:
 
     def _check_times(self, time: TimeSql, column: str) -> None:
         table, day = self.table, f"floor({self._days})"
+        rows = table.cases_sql(day)
+        if rows == "cells" or table.first(f"{self.measured} IS NOT true"):
+            rows = f"cells WHERE {self.measured}"
         days = table.space.arrays(
-            f"FROM (SELECT DISTINCT {day} AS d FROM cells WHERE {self.measured}) "
-            "WHERE d IS NOT NULL ORDER BY d"
+            f"FROM (SELECT DISTINCT {day} AS d FROM {rows}) WHERE d IS NOT NULL ORDER BY d"
         )["d"]
         if time.kind == "dates" and (stray := stray_day(days)) is not None:
             ends = [stray, days[-1]] if days[-1] - days[-2] > _LIFE_DAYS else [stray]

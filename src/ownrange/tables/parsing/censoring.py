@@ -22,7 +22,7 @@ def qualifier_columns(grid: Grid) -> dict[str, str]:
     """The columns that hold bare signs, each with SQL for -1 at `<`, +1 at `>`, and else 0."""
     names = [] if grid.cells.stacked else grid.columns
     texts = [name for name in names if grid.type_of(name) == "VARCHAR"]
-    tests = ", ".join(f"bool_or(trim({grid.cell_sql(name)}) IN ({_ANY_SIGN}))" for name in texts)
+    tests = ", ".join(f"bool_or({_is_sign(grid.cell_sql(name))})" for name in texts)
     (found,) = grid.space.row(f"SELECT [{tests}] FROM cells GROUP BY ()")
     signs = {name: _sign_sql(grid.text_sql(name), _SIGNS) for name in compress(texts, found)}
     for name in names:
@@ -70,6 +70,12 @@ def with_qualifier(
             grid.refuse(qualifier, f"{sign} <> 0 AND {exact}", remedy)
             return sql
     return replace(sql, censored=f"coalesce(nullif({sql.censored}, 0), {sign})")
+
+
+def _is_sign(cell: str) -> str:
+    """Most cells begin with a digit or a letter, which is quicker to see than to trim them."""
+    ordinary = f"{cell} BETWEEN '0' AND ':' OR {cell} BETWEEN 'A' AND '{{'"
+    return f"CASE WHEN {ordinary} THEN false ELSE trim({cell}) IN ({_ANY_SIGN}) END"
 
 
 def _sign_sql(text: str, spellings: Sequence[Sequence[str]]) -> str:

@@ -66,15 +66,16 @@ def _of_file(grid: Grid, column: str, text: str, file: Origin) -> NumberSql:
     """Among several files, `--decimal` is for those that do not plainly use the other mark."""
     condition = grid.rows_sql(file)
     rows, separator = f"(FROM cells WHERE {condition})", file.cells.separator
+    cases = f"(FROM {grid.cases_sql(f'{condition} {text}')} WHERE {condition})"
     given = DECIMAL_MARKS.get(grid.dialect.decimal or "")
     attempts = [given]
     if given and len(grid.files) > 1:
-        used = numerals.marks_in_use(grid.space, text, rows)
+        used = numerals.marks_in_use(grid.space, text, cases)
         if separator is None or (used and given not in used):
             attempts = [None, given]
     for decimal in attempts:
         try:
-            return parse_numbers(grid.space, text, rows, decimal, separator)
+            return parse_numbers(grid.space, text, rows, decimal, separator, cases)
         except AmbiguousNumberError as error:
             doubtful = error.args[0]
     remedy = (

@@ -76,12 +76,20 @@ def marks_in_use(space: Workspace, text: str, rows: str) -> list[str]:
 
 
 def parse_numbers(
-    space: Workspace, text: str, rows: str, decimal: str | None, separator: str | None
+    space: Workspace,
+    text: str,
+    rows: str,
+    decimal: str | None,
+    separator: str | None,
+    cases: str | None = None,
 ) -> NumberSql:
-    """`text` is an expression over the relation `rows`. `decimal` is the user's word, if given."""
-    plain = _is(text, _PLAIN)
+    """`text` is an expression over the relation `rows`. `decimal` is the user's word, if given.
+
+    `cases` is a relation with the same texts, but fewer repeats of them.
+    """
+    plain, cases = _is(text, _PLAIN), cases or rows
     points_expected = decimal == "." or (decimal is None and separator != ";")
-    if points_expected and not space.rows(f"SELECT 1 FROM {rows} WHERE NOT {plain} LIMIT 1"):
+    if points_expected and not space.rows(f"SELECT 1 FROM {cases} WHERE NOT {plain} LIMIT 1"):
         return NumberSql(f"try_cast({text} AS DOUBLE)")
     bare = _bare(text)
     mark = decimal or _decimal_mark(space, bare, rows, separator)
