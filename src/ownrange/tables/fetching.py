@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from ownrange.arguments import labels
-from ownrange.cohort import segments
 from ownrange.tables.markers import Marker, power_sql
 from ownrange.tables.parsing.numerals import NumberSql
 from ownrange.tables.rows import MarkerRows, assemble
@@ -14,6 +14,8 @@ from ownrange.tables.table import Table
 from ownrange.tables.typed_zeros import decimals_sql
 from ownrange.tables.units import same_unit, split_prefix
 from ownrange.tables.workspace import literal
+
+_HASHES = 2**64  # that DuckDB has. A part is a range of them.
 
 
 @dataclass(frozen=True)
@@ -35,22 +37,23 @@ class Selection:
             yield self._split(space.arrays(f"{query} ORDER BY index"))
             return
         # One sort lets each part be read without a pass over the others.
-        # It also spares NumPy the sort by subject and time. Between files, the first row of a
-        # reading must stay its original, whatever its time of day.
+        # It also spares NumPy the sort by time. Between files, the first row of a reading must
+        # stay its original, whatever its time of day.
         timed = "times" in self.shared and len(self.table.files) == 1
-        order = "subjects, times, index" if timed else "subjects, index"
+        order = "person, times, index" if timed else "person, index"
         staged = space.fresh_name("staged")
         space.allow_columns(len(self.table.columns) + len(space.rows(f"DESCRIBE {query}")))
-        space.run(
-            f"CREATE TABLE {staged} AS SELECT *, (hash(subjects) % {n_parts})::INT AS part "
-            f"FROM ({query}) ORDER BY part, {order}"
-        )
-        for part in range(n_parts):
-            found = space.arrays(f"FROM {staged} WHERE part = {part}")
-            if "person" in found:
-                found["person"] = np.cumsum(segments.starts(found["person"]))
+        space.run(f"CREATE TABLE {staged} AS {query} ORDER BY {order}")
+        # A Python string for each run of a subject's rows costs far less than one for each row.
+        first = "subjects IS DISTINCT FROM lag(subjects) OVER ()"
+        chosen = f"* EXCLUDE person REPLACE (if({first}, subjects, NULL) AS subjects)"
+        for low, high in pairwise(_HASHES * part // n_parts for part in range(n_parts + 1)):
+            found = space.arrays(
+                f"SELECT {chosen}, {first} AS first FROM {staged} "
+                f"WHERE person BETWEEN {low}::UBIGINT AND {high - 1}::UBIGINT"
+            )
             if len(found["index"]):
-                yield self._split(found)
+                yield self._split(_by_label(found))
         space.run(f"DROP TABLE {staged}")
 
     def _own_fields(self, column: str) -> dict[str, str]:
@@ -81,8 +84,7 @@ class Selection:
             chosen["marker"] = self.marker_sql
         for number, column in enumerate(self.numbers):
             chosen |= {f"{number}.{name}": sql for name, sql in self._own_fields(column).items()}
-        if any(name.endswith(".decimals") for name in chosen):
-            chosen["person"] = f"hash({chosen['subjects']})"  # quicker to sort by than text
+        chosen["person"] = f"hash({chosen['subjects']})"  # quicker to sort by than text
         selected = ", ".join(f'{sql} AS "{name}"' for name, sql in chosen.items())
         return f"SELECT {selected} FROM cells WHERE {self.rows_sql}"
 
@@ -103,3 +105,14 @@ class Selection:
             }
             part.append(assemble(marker, own, self.extras, self.step))
         return part
+
+
+def _by_label(found: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Put runs of rows, whose `first` alone names the subject, in the order of their labels."""
+    columns = dict(found)
+    first = columns.pop("first")
+    names, codes = labels(columns.pop("subjects")[first], "subjects")
+    person = codes[np.cumsum(first) - 1]
+    order = np.argsort(person, kind="stable")
+    columns = {name: column[order] for name, column in (columns | {"person": person}).items()}
+    return columns | {"subjects": names[columns["person"]]}
