@@ -4,6 +4,9 @@ import csv
 import datetime
 import io
 import random
+import subprocess
+import sys
+import uuid
 
 import numpy as np
 import openpyxl
@@ -12,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ownrange as own
-from ownrange.pipeline import screening
+from ownrange.pipeline import ordering, screening
 from ownrange.priors.covariates import Slope
 from ownrange.priors.prior import Component, Drift, Prior, StratifiedPrior
 from ownrange.screening.prior_files import save_priors
@@ -99,6 +102,7 @@ def test_parts_give_the_result_of_the_whole(run, cohort, tmp_path, monkeypatch):
     text = "".join(cohort) + cohort[0] + "s1,999,<0.2\ns2,999,clotted\n"
     whole = run(text, "--by-subject", tmp_path / "whole.csv")
     monkeypatch.setattr(screening, "PART_ROWS", 70)
+    monkeypatch.setattr(ordering, "BLOCK_CELLS", 500)
     parts = run(text, "--by-subject", tmp_path / "parts.csv")
     assert (parts.out, parts.err) == (whole.out, whole.err)
     assert (tmp_path / "parts.csv").read_text() == (tmp_path / "whole.csv").read_text()
@@ -150,6 +154,38 @@ def test_typed_files_keep_their_types(cli, tmp_path):
     assert pq.read_table(tmp_path / "out.parquet").select([0, 1, 2]).equals(table)
     cli("screen", tmp_path / "a.xlsx", "--prior", "te-male", "-o", tmp_path / "b.xlsx")
     assert openpyxl.load_workbook(tmp_path / "b.xlsx").active["B2"].value.date() == day
+
+
+def test_columns_of_any_type_pass_through(cli, tmp_path):
+    given = pa.table(
+        {
+            "day": [0, 30],
+            "value": [1.0, 1.1],
+            "tube": pa.array([uuid.UUID(int=7).bytes, None], pa.uuid()),
+            "form": pa.array(['{"a": 1}', None], pa.json_()),
+            "bytes": [b"\x00\xff", None],
+            "lists": [[1, None], None],
+            "nested": [{"a b": 1, 'c"': "x"}, None],
+            "clock": [datetime.time(8, 30), None],
+            "naive": pa.array([1_700_000_000_123_456_789, None], pa.timestamp("ns")),
+        }
+    )
+    pq.write_table(given, tmp_path / "in.parquet")
+    options = "--prior", "te-male", "--time", "day", "-o", tmp_path / "out.parquet"
+    cli("screen", tmp_path / "in.parquet", *options)
+    assert pq.read_table(tmp_path / "out.parquet", columns=given.column_names).equals(given)
+
+
+def test_screening_loads_no_library_that_it_does_not_use(tmp_path):
+    """Together these take longer to load than a small file takes to screen."""
+    (tmp_path / "in.csv").write_text("subject,day,value\n" + series([1.0, 1.1, 9.0]))
+    code = (
+        "import sys, ownrange.cli._app as app; "
+        "status = app.run(['screen', 'in.csv', '--prior', 'te-male', '-o', 'out.csv']); "
+        "print(status, *{'scipy.stats', 'scipy.optimize', 'matplotlib'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert done.stdout.split() == [b"0"]
 
 
 def test_an_input_column_is_not_overwritten(run):

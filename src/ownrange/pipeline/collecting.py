@@ -1,12 +1,14 @@
 """Gather the outcomes of a file's parts, and write them beside its rows."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from ownrange.pipeline.jobs import Job, Outcome
+from ownrange.pipeline.ordering import Piece, RowStore
 from ownrange.pipeline.screening import FileScreening
+from ownrange.pipeline.streaming import beside_cells
 from ownrange.pipeline.totals import Totals
 from ownrange.screening.result import COLUMNS
 from ownrange.screening.subjects import Subjects
@@ -16,8 +18,7 @@ from ownrange.tables.workspace import identifier
 from ownrange.tables.writing import Output, is_text, output_format, shortened, write_query
 
 _SAMPLES, _DERIVED = "samples", "value"
-_UNSCREENED = dict.fromkeys(("flagged", "masked", "other_person"), "false")
-_UNSCREENED["status"] = "'not screened'"
+_UNSCREENED = "not screened"
 _TIMES = ("date", "onset")
 
 # Text that a workbook can hold as a number or a date, and show again as it was typed.
@@ -26,7 +27,7 @@ _DAY = r"\d{4}-\d\d-\d\d"
 
 
 class Collector:
-    """Results go into the file's database, which spills to disk, as each part finishes."""
+    """Results go to disk, or into the file's database which spills there, as each part finishes."""
 
     def __init__(
         self, plan: FileScreening, by_subject: Path | None = None, findings: Path | None = None
@@ -43,21 +44,25 @@ class Collector:
         shared = [
             m.name for m in plan.source.markers if m.name not in derived and file.columns.marker
         ]
-        self._tables = {
+        self._sets = {
             marker.name: "results" if marker.name in shared else f"results_{number}"
             for number, marker in enumerate(plan.source.markers)
         }
+        self._stored: dict[str, dict[str, str]] = {}  # by set, each column's name in `_rows`
+        width = len(file.table.columns) + len(COLUMNS) * len(set(self._sets.values()))
+        scratch = self._space.folder / self._space.fresh_name("results")
+        self._rows = RowStore(scratch, file.table.n_rows, width, _UNSCREENED)
 
     def add(self, job: Job, outcome: Outcome) -> None:
         self.totals.add(outcome)
+        pieces = [self._piece(_SAMPLES, outcome.samples)] if outcome.samples else []
         for name, found in outcome.markers.items():
             derived = name in self._plan.source.derived
             value = {_DERIVED: shortened(job.readings[name].values, np.nan)} if derived else {}
-            self._append(self._tables[name], value | found.columns)
+            pieces.append(self._piece(self._sets[name], value | found.columns))
             if found.subjects:
                 self._append("subjects", self._subject_rows(name, found.subjects, outcome.subjects))
-        if outcome.samples:
-            self._append(_SAMPLES, outcome.samples)
+        self._rows.add(pieces)
         if self._findings:
             self._append("findings", self._open_findings(outcome))
 
@@ -66,22 +71,20 @@ class Collector:
         table = self.file.table
         outputs = [self._input_column(name, path) for name in table.columns]
         taken = {name.lower() for name in table.columns}
-        rows, renamed = "cells", []
-        for results, names in self._result_columns().items():
-            self._add_unscreened(results, names)
-            rows += f" POSITIONAL JOIN (FROM {results} ORDER BY index) AS {results}"
-            for column, wanted in names.items():
-                name = wanted
-                while name.lower() in taken:
-                    name = f"ownrange_{name}"
-                taken.add(name.lower())
-                renamed += [name] * (name != wanted)
-                outputs.append(Output(name, f"{results}.{identifier(column)}"))
+        renamed = []
+        for stored, wanted in self._result_columns().items():
+            name = wanted
+            while name.lower() in taken:
+                name = f"ownrange_{name}"
+            taken.add(name.lower())
+            renamed += [name] * (name != wanted)
+            outputs.append(Output(name, stored))
         if renamed:
             self.notes.append(
                 f"To keep the input's own columns, results are named {listed(renamed)}."
             )
-        write_query(self._space, outputs, rows, path, inputs)
+        with beside_cells(table, self._rows) as rows:
+            write_query(self._space, outputs, rows, path, inputs)
 
     def write_subjects(self, inputs: Iterable[PathLike | None]) -> None:
         """A row per subject and marker, the strongest evidence first."""
@@ -95,7 +98,7 @@ class Collector:
             if name != "exact_p"
         ]
         order = "exact_p, flags + masked DESC, trends DESC, subject"
-        if len(self._tables) > 1:
+        if len(self._sets) > 1:
             order = "exact_p, subject, marker_p, marker"
         with self._space.lend({"p": overall_p, "q": self._for_subjects(q[first])}) as adjusted:
             rows = f"subjects LEFT JOIN {adjusted} ON p = exact_p ORDER BY {order}"
@@ -116,26 +119,32 @@ class Collector:
         outputs = [Output(name, sql.get(name, name)) for name in types]
         write_query(self._space, outputs, rows, path, inputs)
 
-    def _result_columns(self) -> dict[str, dict[str, str]]:
-        """For each table of results, its columns with their names in the output."""
-        markers = {results: marker for marker, results in self._tables.items()}
-        tables = {}
+    def _piece(self, results: str, columns: Mapping[str, np.ndarray]) -> Piece:
+        """A pattern's name is the user's text, so the columns are stored under numbers."""
+        names = [name for name in columns if name != "index"]
+        stored = self._stored.setdefault(
+            results, {name: f"{results}_column_{number}" for number, name in enumerate(names)}
+        )
+        return columns["index"], {stored[name]: columns[name] for name in names}
+
+    def _result_columns(self) -> dict[str, str]:
+        """The name that each stored column has in the output, in the output's order."""
+        markers = {results: marker for marker, results in self._sets.items()}
+        names = {}
         for results, marker in markers.items():
             plain = results == "results" or len(markers) == 1
-            if results in self._created:
-                names = {name: name if plain else f"{marker}_{name}" for name in COLUMNS}
-                value = {_DERIVED: marker} if marker in self._plan.source.derived else {}
-                tables[results] = value | names
-        if _SAMPLES in self._created:
-            tables[_SAMPLES] = {name: name for name in self._names(_SAMPLES) if name != "index"}
-        return tables
+            if stored := self._stored.get(results):
+                if marker in self._plan.source.derived:
+                    names[stored[_DERIVED]] = marker
+                names |= {stored[name]: name if plain else f"{marker}_{name}" for name in COLUMNS}
+        return names | {stored: name for name, stored in self._stored.get(_SAMPLES, {}).items()}
 
     def _subject_rows(
         self, marker: str, own: Subjects, everyone: Subjects
     ) -> dict[str, np.ndarray]:
         """Beside one marker's counts and limits stands the evidence over all of them."""
         rows, columns = np.searchsorted(everyone.subject, own.subject), own.to_dict()
-        if len(self._tables) > 1 or self._plan.panel:
+        if len(self._sets) > 1 or self._plan.panel:
             columns = {"marker": np.full(len(rows), marker, object), **columns}
             for name in ("overall_p", "driver", "reason", "reason_direction"):
                 columns[name] = getattr(everyone, name)[rows]
@@ -175,17 +184,6 @@ class Collector:
         ]
         with self._space.lend(columns) as arrays:
             self._space.run(f"{verb} SELECT {', '.join(chosen)} FROM {arrays}")
-
-    def _add_unscreened(self, results: str, columns: Collection[str]) -> None:
-        (count,) = self._space.row(f"SELECT count(*) FROM {results}")
-        if count < self.file.table.n_rows:
-            blanks = "".join(
-                f", {sql} AS {name}" for name, sql in _UNSCREENED.items() if name in columns
-            )
-            self._space.run(
-                f"INSERT INTO {results} BY NAME SELECT cells.rowid AS index{blanks} "
-                f"FROM cells ANTI JOIN {results} ON cells.rowid = index"
-            )
 
     def _input_column(self, name: str, path: PathLike | None) -> Output:
         table, used = self.file.table, self.file.columns

@@ -25,6 +25,7 @@ SHEET_ROWS, SHEET_COLUMNS, SHEET_CHARACTERS = 1_048_575, 16_384, 32_767  # Excel
 # Limits are accurate to 1e-4, and computed in single precision, which has seven digits.
 TEXT_DIGITS = 7
 _POWERS = np.array([float(f"1e{places}") for places in range(340)])  # infinite from 309
+_NUMBERS_AT_ONCE = 32_768  # so few stay in the processor's cache from one step to the next
 
 # A signed number, or a lone sign, is no formula.
 _HARMLESS = r"[-+]+|[-+]([\d.,]+([eE][-+]?\d+)?|[iI]nf)"
@@ -125,6 +126,14 @@ def is_text(path: PathLike | None) -> bool:
 
 def shortened(numbers: np.ndarray, beside: np.ndarray | float) -> np.ndarray:
     """Numbers cut to `TEXT_DIGITS`, but for those that would change places with `beside`."""
+    short, beside = np.empty(len(numbers)), np.broadcast_to(beside, numbers.shape)
+    for first in range(0, len(numbers), _NUMBERS_AT_ONCE):
+        these = slice(first, first + _NUMBERS_AT_ONCE)
+        short[these] = _shortened(numbers[these], beside[these])
+    return short
+
+
+def _shortened(numbers: np.ndarray, beside: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         places = np.nan_to_num(
             TEXT_DIGITS - 1 - np.floor(np.log10(abs(numbers))), posinf=0, neginf=0
