@@ -1,6 +1,7 @@
 """The entry point: gathers the commands, and turns bad input into one message and status 2."""
 
 import contextlib
+import gc
 import os
 import pkgutil
 import signal
@@ -15,6 +16,10 @@ from ownrange import __version__, cli, kernel_cache
 from ownrange.cli._groups import with_groups
 from ownrange.cli._terminal import say
 from ownrange.errors import is_refusal
+
+# JAX and SciPy load some hundred thousand objects that last as long as the process. At Python's
+# own threshold, the collector searches them for cycles again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _show_version(wanted: bool) -> None:
@@ -63,6 +68,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ownrange"
     with contextlib.suppress(OSError):  # without a cache, only the start is slower
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -76,4 +82,6 @@ def main() -> None:
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
         if signal.getsignal(getattr(signal, name)) is not signal.SIG_IGN:  # as under nohup
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or Python would search every library's objects for cycles on its way out
+    sys.exit(status)
