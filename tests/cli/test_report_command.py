@@ -200,6 +200,12 @@ def test_a_closed_finding_leaves_the_worklist_and_stays_in_the_dossier(cli, page
     assert (done.status, done.out) == (2, "") and "reviewed.csv" in done.err
 
 
+def test_rows_are_numbered_as_an_editor_shows_them(cli, tmp_path):
+    (tmp_path / "in.csv").write_text("id,day,value\na,0,1.1\n\n\na,30,1.2\na,60,1.0\n\na,90,1.3\n")
+    (entry,) = entries(cli("report", tmp_path / "in.csv", "--prior", "te-male").out)
+    assert [row[0] for row in entry["sheets"][0]["rows"]] == ["2", "5", "6", "8"]
+
+
 def test_rows_and_cells_of_several_files_are_told_apart(cli, tmp_path):
     old, new = tmp_path / "old.csv", tmp_path / "new.csv"
     old.write_text("id,day,value,code\na,0,1.1,x1\na,30,1.2,x2\n")

@@ -156,7 +156,15 @@ def _people(screened: Screened) -> People:
 
 def _row_names(table: Table) -> Callable[[int], str]:
     """Rows as the user's editor numbers them. Among several files, 2:17 is the second's row 17."""
-    lines, starts = table.row_numbers(), [file.rows.start for file in table.files]
-    if len(starts) == 1:
-        return lambda position: str(lines[position])
-    return lambda position: f"{bisect_right(starts, position)}:{lines[position]}"
+    # A row's number stays ahead of its position by the same amount until a line is skipped.
+    steps = table.space.arrays(
+        f"FROM (SELECT rowid AS position, {table.cells.line} - rowid AS ahead FROM cells) "
+        "QUALIFY ahead IS DISTINCT FROM lag(ahead) OVER ()"
+    )
+    starts = [file.rows.start for file in table.files]
+
+    def name(position: int) -> str:
+        line = position + steps["ahead"][bisect_right(steps["position"], position) - 1]
+        return str(line) if len(starts) == 1 else f"{bisect_right(starts, position)}:{line}"
+
+    return name

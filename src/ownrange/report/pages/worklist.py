@@ -1,5 +1,8 @@
 """The subjects with the strongest evidence, kept while the parts of a cohort go by."""
 
+import heapq
+from itertools import islice
+
 import numpy as np
 
 from ownrange.report.pages.people import People, Person
@@ -23,8 +26,8 @@ class Worklist:
 
     def add(self, part: People) -> None:
         before = self.everyone
-        best = [part.person(i, before) for i in part.ranking()[: self._most_listed].tolist()]
-        merged = sorted(self.people + best, key=Person.rank)[: self._most_listed]
+        newcomers = (part.person(i, before) for i in part.ranking().tolist())
+        merged = islice(heapq.merge(self.people, newcomers, key=Person.rank), self._most_listed)
         self.people, room = [], self._most_rows
         for person in merged:
             charted = room > 0
