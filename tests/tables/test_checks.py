@@ -241,6 +241,7 @@ def repeating(value="1.5", date="2020-01-05", sign=""):
         repeating(),
         *(repeating(value) for value in ('"1,5"', '"1,234"', "<1", "1.5 H", "１", "clotted", "NA")),
         *(repeating(date=date) for date in ("1900-01-01", "2020-13-01", "5 Jan 2020", "2020", "")),
+        repeating(date="5 Jan 2020 08:30"),
         repeating("", date="1900-01-01"),
         repeating(sign="<"),
     ],

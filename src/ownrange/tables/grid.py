@@ -20,6 +20,7 @@ BLANKS = (
 )
 # A column's first rows show whether its texts repeat. A shorter table is quick to search as it is.
 SAMPLE_ROWS = 100_000
+_MOST_TOGETHER = 3  # a cell, its numeral and its unit; more columns seldom repeat together
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 
 
@@ -200,22 +201,23 @@ class Grid:
         """A table on which an expression takes every value that it takes on `cells`, and no other.
 
         Millions of readings have a few thousand dates and values between them. What depends on
-        one such column alone can be checked on its distinct texts.
+        such columns alone can be checked on their distinct texts.
         """
         if self.n_rows <= SAMPLE_ROWS:
             return "cells"
         types = {name: kind for name, kind, *_ in self.space.rows("DESCRIBE cells")}
-        names = set(re.findall(r"\w+", expression)) & {"rowid", *types}
+        names = sorted(set(re.findall(r"\w+", expression)) & {"rowid", *types})
         # Only text, since equal numbers such as 0.0 and -0.0 may print apart.
-        if len(names) != 1 or types.get(name := names.pop()) != "VARCHAR":
+        if len(names) > _MOST_TOGETHER or {types.get(name) for name in names} != {"VARCHAR"}:
             return "cells"
-        if name not in self._distinct:
-            self._distinct[name] = "cells"
-            sample = f"SELECT count(DISTINCT {name}) FROM cells WHERE rowid < {SAMPLE_ROWS}"
-            if 2 * self.space.row(sample)[0] <= SAMPLE_ROWS:  # most cells repeat an earlier one
-                self._distinct[name] = table = self.space.fresh_name("distinct")
-                self.space.run(f"CREATE TABLE {table} AS SELECT DISTINCT {name} FROM cells")
-        return self._distinct[name]
+        if (columns := ", ".join(names)) not in self._distinct:
+            self._distinct[columns] = "cells"
+            distinct = f"SELECT DISTINCT {columns} FROM cells"
+            sample = f"SELECT count(*) FROM ({distinct} WHERE rowid < {SAMPLE_ROWS})"
+            if 2 * self.space.row(sample)[0] <= SAMPLE_ROWS:  # most rows repeat an earlier one
+                self._distinct[columns] = table = self.space.fresh_name("distinct")
+                self.space.run(f"CREATE TABLE {table} AS {distinct}")
+        return self._distinct[columns]
 
     def first(self, condition: str, text: str = "NULL", most: int = 1) -> list[tuple[int, str]]:
         """The `rowid` and the `text` of the first rows that meet a condition."""

@@ -52,20 +52,21 @@ def date_order(date_format: str) -> str:
 
 
 def parse_dates(
-    space: Workspace, text: str, rows: str, order: str | None, *, binding: bool
+    space: Workspace, text: str, rows: str, cases: str, order: str | None, *, binding: bool
 ) -> TimeSql:
-    """`text` is an expression over the relation `rows`.
+    """`text` is an expression over the relation `rows`, and over `cases`, which has fewer repeats.
 
     An `order` that is not `binding` gives way to one that reads more of the dates.
     """
-    if not space.rows(f"FROM {rows} WHERE NOT regexp_full_match({text}, '{ISO}') LIMIT 1"):
+    if not space.rows(f"FROM {cases} WHERE NOT regexp_full_match({text}, '{ISO}') LIMIT 1"):
         return TimeSql(f"try_cast({text} AS TIMESTAMP)")
-    day = f"regexp_replace({text}, '{CLOCK}', '')"
-    distinct = f"SELECT DISTINCT {day} FROM {rows} WHERE {text} IS NOT NULL LIMIT {_MOST_DAYS}"
+    clocked = space.rows(f"FROM {cases} WHERE regexp_matches({text}, '{CLOCK}') LIMIT 1")
+    day = f"regexp_replace({text}, '{CLOCK}', '')" if clocked else text
+    distinct = f"SELECT DISTINCT {day} FROM {cases} WHERE {text} IS NOT NULL LIMIT {_MOST_DAYS}"
     spellings = [spelling for (spelling,) in space.rows(distinct)]
     if order and not binding and None in _read_days(spellings, order):
         order = None
-    clock = _seconds_into_day(space, text, rows)
+    clock = _seconds_into_day(space, text, rows) if clocked else "0"
     readings = []
     for days in _best_readings(spellings, order):
         iso = np.array([day.isoformat() if day else "" for day in days], object)

@@ -102,7 +102,8 @@ def _of_file(grid: Grid, column: str, clock: str | None, file: Origin) -> TimeSq
     if clock is not None:
         whole = f"({whole} || coalesce(' ' || {grid.present_sql(clock)}, ''))"
     relation = f"(FROM cells WHERE {rows})"
-    sql = parse_dates(grid.space, whole, relation, order, binding=len(grid.files) == 1)
+    cases = f"(FROM {grid.cases_sql(f'{rows} {whole}')} WHERE {rows})"
+    sql = parse_dates(grid.space, whole, relation, cases, order, binding=len(grid.files) == 1)
     return _checked(grid, column, rows, replace(sql, partial=partial))
 
 
