@@ -40,7 +40,9 @@ class Selection:
         # It also spares NumPy the sort by time. Between files, the first row of a reading must
         # stay its original, whatever its time of day.
         timed = "times" in self.shared and len(self.table.files) == 1
-        order = "person, times, index" if timed else "person, index"
+        # DuckDB sorts twice as fast on a key that fits 24 bytes, with one more for each column.
+        row = "index::UINTEGER" if self.table.n_rows < 2**32 else "index"
+        order = f"person, times, {row}" if timed else f"person, {row}"
         staged = space.fresh_name("staged")
         space.allow_columns(len(self.table.columns) + len(space.rows(f"DESCRIBE {query}")))
         space.run(f"CREATE TABLE {staged} AS {query} ORDER BY {order}")
