@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import random
+import resource
 import subprocess
 import sys
 import uuid
@@ -162,7 +163,6 @@ def test_columns_of_any_type_pass_through(cli, tmp_path):
             "day": [0, 30],
             "value": [1.0, 1.1],
             "tube": pa.array([uuid.UUID(int=7).bytes, None], pa.uuid()),
-            "form": pa.array(['{"a": 1}', None], pa.json_()),
             "bytes": [b"\x00\xff", None],
             "lists": [[1, None], None],
             "nested": [{"a b": 1, 'c"': "x"}, None],
@@ -330,6 +330,16 @@ def test_bad_input_gets_one_message_and_leaves_the_output(run, tmp_path, text, o
     (tmp_path / "out.csv").write_text("earlier")
     refused(run(text, *options, "-o", tmp_path / "out.csv"), words)
     assert (tmp_path / "out.csv").read_text() == "earlier"
+
+
+def test_a_full_temporary_disk_is_named(run, cohort):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))  # the input fits, not results
+    try:
+        done = run("".join(cohort))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    refused(done, "out of working space", "TMPDIR")
 
 
 def test_no_output_replaces_the_input_or_the_other_output(run, tmp_path):

@@ -44,8 +44,7 @@ def test_each_row_gets_its_own_results_or_blanks(table, tmp_path, monkeypatch, b
         for i in range(ROWS)
     ]
     with beside_cells(table, store) as rows:
-        for _ in range(2):  # a workbook counts its rows before it writes them
-            assert table.space.rows(f"SELECT c0, half, less, big, t, late FROM {rows}") == expected
+        assert table.space.rows(f"SELECT c0, half, less, big, t, late FROM {rows}") == expected
 
 
 @pytest.mark.parametrize("failure", [OSError("no disk"), KeyboardInterrupt(), SystemExit(143)])

@@ -14,7 +14,7 @@ from ownrange.screening.result import COLUMNS
 from ownrange.screening.subjects import Subjects
 from ownrange.tables.atomic import PathLike
 from ownrange.tables.names import listed
-from ownrange.tables.workspace import identifier
+from ownrange.tables.workspace import identifier, out_of_space
 from ownrange.tables.writing import Output, is_text, output_format, shortened, write_query
 
 _SAMPLES, _DERIVED = "samples", "value"
@@ -62,7 +62,10 @@ class Collector:
             pieces.append(self._piece(self._sets[name], value | found.columns))
             if found.subjects:
                 self._append("subjects", self._subject_rows(name, found.subjects, outcome.subjects))
-        self._rows.add(pieces)
+        try:
+            self._rows.add(pieces)
+        except OSError as error:
+            raise out_of_space(error, self._space.folder) from None
         if self._findings:
             self._append("findings", self._open_findings(outcome))
 
@@ -84,7 +87,7 @@ class Collector:
                 f"To keep the input's own columns, results are named {listed(renamed)}."
             )
         with beside_cells(table, self._rows) as rows:
-            write_query(self._space, outputs, rows, path, inputs)
+            write_query(self._space, outputs, rows, path, inputs, count=table.n_rows)
 
     def write_subjects(self, inputs: Iterable[PathLike | None]) -> None:
         """A row per subject and marker, the strongest evidence first."""

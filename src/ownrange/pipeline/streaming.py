@@ -21,7 +21,10 @@ _BATCH_ROWS = 32_768  # a thread takes a batch at a time, so a usual block is sh
 
 @contextmanager
 def beside_cells(table: Table, results: RowStore) -> Iterator[str]:
-    """Yield a relation with the columns of `cells` that the file has, and those of `results`."""
+    """Yield a relation with the columns of `cells` that the file has, and those of `results`.
+
+    Only one query may read it: DuckDB 1.4 cannot start a stream again.
+    """
     space, stream = table.space, _Stream(table, results)
     name = space.fresh_name("stream")
     # Arrow has no type of its own for some cells, such as a UUID, and carries them as text.
@@ -35,7 +38,7 @@ def beside_cells(table: Table, results: RowStore) -> Iterator[str]:
 
 
 class _Stream:
-    """Each query that reads it starts from the first row."""
+    """What DuckDB takes as a table, by Arrow's PyCapsule interface."""
 
     def __init__(self, table: Table, results: RowStore) -> None:
         self._space, self._results, self._blocks = table.space, results, results.blocks

@@ -87,10 +87,15 @@ def workspace() -> Iterator[Workspace]:
         except duckdb.IOException as error:
             raise OSError(first_line(error)) from None
         except duckdb.OutOfMemoryException as error:
-            raise OSError(
-                f"out of working space ({first_line(error)}): free some room in "
-                f"{folder.parent}, or point TMPDIR at a larger disk"
-            ) from None
+            raise out_of_space(error, folder) from None
+
+
+def out_of_space(error: Exception, folder: Path) -> OSError:
+    """`folder` is that of a workspace."""
+    return OSError(
+        f"out of working space ({first_line(error)}): free some room in "
+        f"{folder.parent}, or point TMPDIR at a larger disk"
+    )
 
 
 def literal(text: str) -> str:

@@ -88,11 +88,15 @@ def write_query(
     inputs: Iterable[PathLike | None] = (),
     *,
     private: bool = False,
+    count: int | None = None,
 ) -> None:
-    """`rows` is the part of the query that follows FROM."""
+    """`rows` is the part of the query that follows FROM. Given their `count`, it is run once."""
     form = output_format(path)
     with atomic_output(path, inputs, private=private) as draft:
         if form == "xlsx":
+            if count is None:
+                (count,) = space.row(f"SELECT count(*) FROM (SELECT 1 FROM {rows})")
+            check_table_output(path, rows=count)
             _write_workbook(space, outputs, rows, draft, str(path))
             return
         names = [output.name for output in outputs]
@@ -188,8 +192,6 @@ def _write_workbook(
 ) -> None:
     import xlsxwriter
 
-    (count,) = space.row(f"SELECT count(*) FROM (SELECT 1 FROM {rows})")
-    check_table_output(shown, rows=count)
     if len(outputs) > SHEET_COLUMNS:
         raise ValueError(f"{shown}: a sheet holds {SHEET_COLUMNS:,} columns: write .csv instead")
     values = [output.sql for output in outputs]
