@@ -103,7 +103,7 @@ def test_parts_give_the_result_of_the_whole(run, cohort, tmp_path, monkeypatch):
     text = "".join(cohort) + cohort[0] + "s1,999,<0.2\ns2,999,clotted\n"
     whole = run(text, "--by-subject", tmp_path / "whole.csv")
     monkeypatch.setattr(screening, "PART_ROWS", 70)
-    monkeypatch.setattr(ordering, "BLOCK_CELLS", 500)
+    monkeypatch.setattr(ordering, "BLOCK_BYTES", 4000)
     parts = run(text, "--by-subject", tmp_path / "parts.csv")
     assert (parts.out, parts.err) == (whole.out, whole.err)
     assert (tmp_path / "parts.csv").read_text() == (tmp_path / "whole.csv").read_text()

@@ -30,7 +30,7 @@ def columns(rows):
 
 @pytest.mark.parametrize("block_rows", [1, 7, ROWS, 1000])
 def test_each_row_gets_its_own_results_or_blanks(table, tmp_path, monkeypatch, block_rows):
-    monkeypatch.setattr(ordering, "BLOCK_CELLS", block_rows)
+    monkeypatch.setattr(ordering, "BLOCK_BYTES", block_rows)
     store = RowStore(tmp_path / "results", ROWS, 1, "none")
     unscreened, a, b, c, d = np.split(np.random.default_rng(0).permutation(ROWS), 5)
     store.add([(a, columns(a))])

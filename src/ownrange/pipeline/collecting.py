@@ -8,7 +8,7 @@ import numpy as np
 from ownrange.pipeline.jobs import Job, Outcome
 from ownrange.pipeline.ordering import Piece, RowStore
 from ownrange.pipeline.screening import FileScreening
-from ownrange.pipeline.streaming import beside_cells
+from ownrange.pipeline.streaming import beside_cells, cell_bytes
 from ownrange.pipeline.totals import Totals
 from ownrange.screening.result import COLUMNS
 from ownrange.screening.subjects import Subjects
@@ -49,9 +49,10 @@ class Collector:
             for number, marker in enumerate(plan.source.markers)
         }
         self._stored: dict[str, dict[str, str]] = {}  # by set, each column's name in `_rows`
-        width = len(file.table.columns) + len(COLUMNS) * len(set(self._sets.values()))
+        numbers = len(COLUMNS) * len(set(self._sets.values()))
+        row_bytes = cell_bytes(file.table) + numbers * np.dtype(float).itemsize
         scratch = self._space.folder / self._space.fresh_name("results")
-        self._rows = RowStore(scratch, file.table.n_rows, width, _UNSCREENED)
+        self._rows = RowStore(scratch, file.table.n_rows, row_bytes, _UNSCREENED)
 
     def add(self, job: Job, outcome: Outcome) -> None:
         self.totals.add(outcome)

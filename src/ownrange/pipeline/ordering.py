@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-# Of a block's results. Three blocks are in memory at a time, and each takes a read from every part.
-BLOCK_CELLS = 2_000_000
+# A few blocks are in memory at a time, and each takes a read from every part.
+BLOCK_BYTES = 16 << 20
 _RECORDS_AT_ONCE = 8192  # so few stay in the processor's cache while their fields are filled
 
 Piece = tuple[np.ndarray, Mapping[str, np.ndarray]]  # rows of the file, and some columns for them
@@ -26,13 +26,13 @@ class RowStore:
     """Columns for the rows of a file. Text, of which there are few kinds, is held as codes.
 
     Args:
-        width: About how many columns there will be.
+        row_bytes: About how much memory a row of the output takes.
         unset: The text of a row that has been given none. Other columns have their `blank` there.
     """
 
-    def __init__(self, path: Path, n_rows: int, width: int, unset: str) -> None:
+    def __init__(self, path: Path, n_rows: int, row_bytes: int, unset: str) -> None:
         self._path = path
-        self._edges: np.ndarray = np.r_[0 : n_rows : max(BLOCK_CELLS // width, 1), n_rows]
+        self._edges: np.ndarray = np.r_[0 : n_rows : max(BLOCK_BYTES // row_bytes, 1), n_rows]
         self._codes: dict[str, int] = defaultdict(itertools.count(1).__next__, {unset: 0})
         self.types: dict[str, np.dtype] = {}
         self.coded: set[str] = set()

@@ -17,6 +17,14 @@ from ownrange.tables.workspace import literals
 from ownrange.workers import overlapped
 
 _BATCH_ROWS = 32_768  # a thread takes a batch at a time, so a usual block is shared among four
+_HEAD_ROWS = 10_000  # enough to see how long a file's cells are
+
+
+def cell_bytes(table: Table) -> int:
+    """About how long a row of the file is. A column of comments can outweigh all the results."""
+    text = f"concat({', '.join(f'{table.cell_sql(name)}::VARCHAR' for name in table.columns)})"
+    (mean,) = table.space.row(f"SELECT avg(strlen({text})) FROM cells WHERE rowid < {_HEAD_ROWS}")
+    return round(mean)
 
 
 @contextmanager
