@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import jax
 import numpy as np
@@ -27,12 +27,20 @@ R = TypeVar("R")
 ACCELERATOR_FACTOR = 64
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,  # or half of an AVX-512 register goes unused
-    "xla_cpu_use_fusion_emitters": False,  # the plain emitters compile in 60% of the time
-    # The library that XLA hands fusions to is fast at matrix products, and slow at all else.
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    "xla_cpu_parallel_codegen_split_count": os.cpu_count() or 1,  # each part has a fixed cost
 }
-# These are slower with the plain emitters, by half for a bootstrap of one sample.
-_NEEDS_FUSION_EMITTERS = ("ownrange.kernels.draws",)
+# A CPU compiles a kernel with the options of its kind.
+_KINDS: dict[str, dict[str, Any]] = {
+    # Long chains of short operations, on blocks that already occupy every core.
+    "chain": {
+        "xla_cpu_use_fusion_emitters": False,  # the plain emitters compile in 60% of the time
+        "xla_backend_optimization_level": 1,  # 75% of the time again, and the code is as fast
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+        "xla_cpu_experimental_ynn_fusion_type": "",
+    },
+    # A few large operations. XLA's library is fast at matrix products, and slow at all else.
+    "bulk": {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"},
+}
 
 _thread = threading.local()
 _started_in: int | None = None  # the process in which JAX's threads were started
@@ -46,6 +54,8 @@ def run(
     block: int,
     dtype: Any = np.float64,
     grow: int = ACCELERATOR_FACTOR,
+    kind: Literal["chain", "bulk"] = "chain",
+    out: Any = None,
     progress: Callable[[int], None] | None = None,
     **static: Hashable,
 ) -> Any:
@@ -53,11 +63,12 @@ def run(
 
     `block` is the number of rows per call on a CPU; an accelerator takes up to `grow` times as
     many. Floating-point inputs are cast to `dtype`. Keywords in `static` are compiled in.
+    `kind` picks a CPU's compiler options. `out` is a tree of arrays to hold the result.
     `progress` is told the number of rows in each finished block.
     """
     devices = local_devices()
     size = block * growth(grow)
-    compiled = _compile(kernel, devices, tuple(sorted(static.items())))
+    compiled = _compile(kernel, devices, tuple(sorted(static.items())), kind)
     rows = jax.tree.map(np.asarray, rows)
     total = len(jax.tree.leaves(rows)[0])
     if total > size or len(devices) > 1:
@@ -69,20 +80,21 @@ def run(
         part = jax.tree.map(lambda a: _padded(_cast(a[start : start + size], dtype), size), rows)
         count = min(size, total - start)
         with settings():
-            out = jax.tree.map(lambda a: np.asarray(a)[:count], compiled(part, shared))
+            found = jax.tree.map(lambda a: np.asarray(a)[:count], compiled(part, shared))
         if progress is not None:
             progress(count)
-        return out
+        return found
 
-    result: list[Any] = []
+    result: list[Any] = [] if out is None else [out]
     allocating = threading.Lock()
 
     def fill(start: int) -> None:
-        out = call(start)
+        found = call(start)
         with allocating:
             if not result:
-                result.append(jax.tree.map(lambda a: np.empty((total, *a.shape[1:]), a.dtype), out))
-        for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(out), strict=True):
+                blank = jax.tree.map(lambda a: np.empty((total, *a.shape[1:]), a.dtype), found)
+                result.append(blank)
+        for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(found), strict=True):
             whole[start : start + size] = part
 
     # Several devices already work at once, and must be handed their blocks in one order.
@@ -181,7 +193,10 @@ def bucket(size: int, smallest: int = 8) -> int:
 
 @lru_cache(maxsize=256)
 def _compile(
-    kernel: Callable[..., Any], devices: tuple[Any, ...], static: tuple[tuple[str, Hashable], ...]
+    kernel: Callable[..., Any],
+    devices: tuple[Any, ...],
+    static: tuple[tuple[str, Hashable], ...],
+    kind: str,
 ) -> Callable[..., Any]:
     bound: Callable[..., Any] = partial(kernel, **dict(static))
     if len(devices) > 1:
@@ -193,9 +208,7 @@ def _compile(
             out_specs=by_row,
             check_vma=False,
         )
-    options = dict(_cpu_options()) if devices[0].platform == "cpu" else {}
-    if kernel.__module__ in _NEEDS_FUSION_EMITTERS:
-        options.pop("xla_cpu_use_fusion_emitters", None)
+    options = _cpu_options(kind) if devices[0].platform == "cpu" else {}
     jitted = jax.jit(bound, compiler_options=options)
     name = f"{kernel.__module__} {kernel!r}".split(" at 0x")[0]
     # Only the package's own kernels with plain settings are the same in every process.
@@ -208,10 +221,10 @@ def _compile(
 
 
 @cache
-def _cpu_options() -> dict[str, Any]:
-    """Those of `_CPU_OPTIONS` that this version of XLA knows."""
+def _cpu_options(kind: str) -> dict[str, Any]:
+    """Those that this version of XLA knows."""
     known, trial = {}, jax.jit(lambda x: x).lower(np.float32(0))
-    for name, value in _CPU_OPTIONS.items():
+    for name, value in (_CPU_OPTIONS | _KINDS[kind]).items():
         with suppress(jax.errors.JaxRuntimeError):
             trial.compile({name: value})
             known[name] = value

@@ -56,7 +56,7 @@ FIRST_TABLE = tuple(accumulate(PIECES, initial=0))
 def tabulate(
     rows: tuple[Array, ...], shared: tuple[Parameters, Grid, Array]
 ) -> tuple[Array, Array]:
-    """The upper tail's logit, and both limits over m.
+    """The upper tail's logit as [m·r, x], and both limits over m as [m, r, 2].
 
     A row is a table: its n, its axes m, r and x/m - 1, and its nodes in log u with their cells.
     """
@@ -87,7 +87,9 @@ def tabulate(
         target = jnp.log(levels / (1 - levels)) * jnp.array([1.0, -1.0], levels.dtype)
         limits = jax.vmap(lambda t: _invert(logit, t, grid), out_axes=-1)(target)
         smooth = _roughness(logit, order=4) < LOGIT_TOLERANCE
-        return jnp.where(smooth & (abs(logit) < LARGEST_LOGIT), logit, jnp.nan), limits
+        logit = jnp.where(smooth & (abs(logit) < LARGEST_LOGIT), logit, jnp.nan)
+        # In its own shape it would be written over its input, in a loop that is not vectorised.
+        return logit.reshape(-1, SHAPE[2]), limits
 
     return jax.vmap(one)(*rows)
 
@@ -153,8 +155,8 @@ def interpolate(
     row, mean, r, excess = rows
     logits, limits, grids = shared
     row = row.astype(jnp.int32)
-    grid = grids.take(row)
-    position = jnp.log(mean), jnp.arcsinh(r / grid.unit), jnp.arcsinh(excess / grid.unit)
+    grid = jax.lax.optimization_barrier(grids.take(row))  # a gather would keep the rest scalar
+    position = jnp.log(mean), _arcsinh(r / grid.unit), _arcsinh(excess / grid.unit)
     cells = [(p - grid.start[i]) / grid.step[i] for i, p in enumerate(position)]
     pieces = jnp.array(PIECES, mean.dtype)[row]
     piece = jnp.clip(jnp.floor(cells[0] * pieces / CELLS), 0, pieces - 1)
@@ -162,6 +164,11 @@ def interpolate(
     table = jnp.array(FIRST_TABLE, mean.dtype)[row] + piece
     ratios = [_read(limits[side], table, cells[:2], 8) for side in sides]
     return _read(logits, table, cells, 4), jnp.stack(ratios, axis=1) if ratios else mean[:, None]
+
+
+def _arcsinh(x: Array) -> Array:
+    """Accurate to float32's absolute error, in a form that a CPU vectorises."""
+    return jnp.sign(x) * jnp.log(abs(x) + jnp.sqrt(x * x + 1))
 
 
 def _read(tables: Array, table: Array, cells: list[Array], points: int) -> Array:

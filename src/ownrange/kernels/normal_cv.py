@@ -251,15 +251,18 @@ def judge(
 
 
 def judge_long(
-    rows: tuple[Parameters, Moments, Query], shared: tuple[Array, Array], rule: tuple[int, int]
+    rows: tuple[Parameters | None, Moments, Query],
+    shared: tuple[Parameters | None, Array, Array],
+    rule: tuple[int, int],
 ) -> Answer:
     """A long baseline's posterior is near normal, so its nodes need no search.
 
     They are even in log CV around its mode, and Gauss–Hermite's in log μ. The density is NaN where
-    the weights show that the posterior is not where that assumes.
+    the weights show that the posterior is not where that assumes. The prior is each row's or shared.
     """
-    prior, (n, mean, variance), query = jax.tree.map(jnp.transpose, rows)
-    sides, widest = shared
+    own, (n, mean, variance), query = jax.tree.map(jnp.transpose, rows)
+    common, sides, widest = shared
+    prior = own or jax.tree.map(lambda a: a[..., None], common)
     # In units of the baseline's mean, which float32 resolves well enough.
     cv2, centres = variance / mean**2, prior.mean - jnp.log(mean)
     prior, n, cv2, centres = jax.tree.map(lambda a: a.astype(jnp.float32), (prior, n, cv2, centres))
@@ -280,23 +283,28 @@ def judge_long(
         * jnp.linspace(-0.35, 0.65, rule[0], dtype=jnp.float32)[:, None, None]
     )
     z = mode + step * jax.lax.rsqrt(curvature) * (1 - 8 / (n + 16)) ** 0.5
-    cv = jnp.exp(prior.log_spread + s * z)
-
     t, hermite = (
         a.astype(np.float32)[:, None] for a in np.polynomial.hermite_e.hermegauss(rule[1])
     )
-    width = cv * jax.lax.rsqrt(n * (1 + 2 * cv**2))
-    v = jnp.log(2 * (1 + cv2) / (1 + jnp.sqrt(1 + 4 * cv**2 * (1 + cv2)))) + width * t
-    du = jnp.expm1(-v)
-    misfit = (du**2 + cv2 * (1 + du) ** 2) / cv**2
-    log_weight = (
-        jnp.log(width * hermite) + (t**2 - z**2) / 2 - n * (v + s * (z - mode) + misfit / 2)
-    )
-    components = zip(jnp.exp(prior.log_weight) / prior.sd, centres, prior.sd, strict=True)
-    population = sum(height * jnp.exp(-(((v - m) / sd) ** 2) / 2) for height, m, sd in components)
-    peak = log_weight[rule[0] // 3, rule[1] // 2]  # the node at the mode
-    weight = jnp.exp(log_weight - peak) * population
-    weight /= total(weight)
+
+    def at(z: Array, t: Any) -> tuple[Array, Array, Array, Array]:
+        """At these nodes: the CV, v, 1/μ − 1, and the log weight before the set point's prior."""
+        cv = jnp.exp(prior.log_spread + s * z)
+        # The likelihood's peak in v, as in `_nodes`, by its Padé approximant in the two CVs.
+        peak = (cv2 - cv**2) / (1 + (cv2 + 3 * cv**2) / 2)
+        width = cv * jax.lax.rsqrt(n * (1 + 2 * cv**2))
+        v = peak + width * t
+        du = jnp.expm1(-v)
+        misfit = (du**2 + cv2 * (1 + du) ** 2) * (1 / cv) ** 2
+        return cv, v, du, jnp.log(width) + (t**2 - z**2) / 2 - n * (v + s * (z - mode) + misfit / 2)
+
+    cv, v, du, log_weight = at(z, t)
+    components = zip(jnp.exp(prior.log_weight) / prior.sd, centres, 1 / prior.sd, strict=True)
+    population = sum(top * jnp.exp(-(((v - m) * k) ** 2) / 2) for top, m, k in components)
+    weight = jnp.exp(log_weight - at(mode, 0.0)[3]) * population * hermite
+
+    def average(x: Array) -> Array:
+        return total(weight * x) / total(weight)
 
     mu = 1 / (1 + du)
     found = answer_mixture(
@@ -305,9 +313,9 @@ def judge_long(
         sides,
     )
     # The likelihood alone placed the nodes in log μ, so the prior must not move them far.
-    centred = abs(total(weight * t)) < 0.04 * rule[1]
-    centred &= abs(total(weight * t**2) - 1) < 0.015 * rule[1]
-    covered = (total(weight[0]) < 3e-5) & (total(weight[-1]) < 1e-8)
+    centred = abs(average(t)) < 0.04 * rule[1]
+    centred &= abs(average(t**2) - 1) < 0.015 * rule[1]
+    covered = (total(weight[0]) < 3e-5 * total(weight)) & (total(weight[-1]) < 1e-8 * total(weight))
     ordinary = abs(centres / prior.sd).min(axis=0) < 5  # or a huge CV could explain the distance
     narrow = jnp.exp(prior.log_spread + s * mode) < widest * jnp.sqrt(n)
     density = jnp.where(centred & covered & ordinary & narrow, found.density / mean, jnp.nan)

@@ -72,11 +72,14 @@ def total(terms: Array) -> Array:
 def answer_mixture(mixture: Mixture, query: Query, sides: Array) -> Answer:
     """Measured from its own centre and in its own width, a mixture loses nothing in float32."""
     weight, mean, sd = jnp.broadcast_arrays(mixture.weight.astype(jnp.float32), *mixture[1:])
-    weight /= total(weight)
-    centre = total(weight * mean)
-    scale = total(weight * (sd + abs(mean - centre) / 2))
-    offset = jnp.clip((mean - centre) / scale, -1e15, 1e15).astype(jnp.float32)
-    sharpness = jnp.clip(scale / sd, 1e-15, 1e15).astype(jnp.float32)
+    share = 1 / total(weight)
+    centre = total(weight * mean) * share
+    scale = total(weight * (sd + abs(mean - centre) / 2)) * share
+    # XLA would write each result over its input, and a CPU does not vectorise such a loop. It
+    # cannot where the input is read backwards, and the order of the components does not matter.
+    weight, mean, sd = weight[::-1] * share, mean[::-1], sd[::-1]
+    offset = jnp.clip((mean - centre) * (1 / scale), -1e15, 1e15).astype(jnp.float32)
+    sharpness = (scale / jnp.clip(sd, 1e-15 * scale, 1e15 * scale)).astype(jnp.float32)
 
     def tail(sign: Array, x: Array) -> tuple[Array, Array, Array]:
         z = (x - sign * offset) * sharpness

@@ -21,7 +21,7 @@ from ownrange.models.questions import (
     Progress,
     Questions,
     Task,
-    put,
+    take,
     unanswered,
 )
 
@@ -38,6 +38,23 @@ class Model(NamedTuple):
     family: Family
     parameters: Parameters
     far_people: bool = False  # whether someone far from the population gets their own centre
+
+
+class _Cohort(NamedTuple):
+    baseline: Readings
+    asked: Questions
+    by_subject: Parameters | None
+
+    def part(self, rows: slice) -> "_Cohort":
+        """The subjects of these questions, numbered from zero."""
+        asked = self.asked.take(rows)
+        first, stop = asked.subject[0], asked.subject[-1] + 1
+        baseline = self.baseline.take(slice(*np.searchsorted(self.baseline.subject, [first, stop])))
+        return _Cohort(
+            baseline._replace(subject=baseline.subject - first),
+            asked._replace(subject=asked.subject - first),
+            self.by_subject and take(self.by_subject, slice(first, stop)),
+        )
 
 
 def parts(subject: np.ndarray) -> list[slice]:
@@ -77,11 +94,12 @@ class Bayes:
         pieces = parts(questions.subject)
 
         def work(rows: slice) -> Answer:
-            asked = questions.take(rows)
-            ends = np.searchsorted(baseline.subject, [asked.subject[0], asked.subject[-1] + 1])
-            found = self._settled(baseline.take(slice(*ends)), asked, levels[rows], side)
+            cohort = _Cohort(baseline, questions, self.by_subject).part(rows)
+            if self.model.far_people:
+                cohort = self._with_far_people(cohort)
+            found = self._answer(cohort, levels[rows], side)
             if progress:
-                progress(len(asked.n))
+                progress(len(found.density))
             return found
 
         found = blocks.each(work, pieces) or [unanswered(0)]
@@ -89,27 +107,35 @@ class Bayes:
             found[0] if len(found) == 1 else Answer(*map(np.concatenate, zip(*found, strict=True)))
         )
 
-    def _settled(
-        self, baseline: Readings, asked: Questions, level: np.ndarray, side: str | None
-    ) -> Answer:
-        """Judge far people, once they have settled, as if the population were centred on them."""
-        answer = self._answer(baseline, asked, level, side)
-        if not self.model.far_people:
-            return answer
+    def _with_far_people(self, cohort: _Cohort) -> _Cohort:
+        """Judge far people, once they have settled, as if the population were centred on them.
+
+        Each stage of settling has its own offset, so its questions go to a shifted copy of them.
+        """
+        baseline, asked, by_subject = cohort
+        subjects = asked.subject[-1] + 1
+        subject, shift = asked.subject.copy(), asked.shift.copy()
+        copies, originals, candidates = [baseline], np.arange(subjects), baseline
         for count, until in pairwise((*SETTLING, sys.maxsize)):
-            offset = self._far_offsets(baseline, asked.subject[-1] + 1, count)
+            offset = self._far_offsets(candidates, subjects, count)
+            far = offset != 0
+            if not far.any() and count == SETTLING[0]:
+                return cohort
+            theirs = candidates.take(np.flatnonzero(far[candidates.subject]))
             if count == SETTLING[0]:  # nobody else is looked at again
-                baseline = baseline.take(np.flatnonzero((offset != 0)[baseline.subject]))
-            if not offset.any():
-                continue
-            rows = np.flatnonzero(
-                (offset != 0)[asked.subject] & (asked.n >= count) & (asked.n < until)
-            )
-            far = asked.take(rows)
-            far = far._replace(shift=far.shift + offset[far.subject])
-            moved = baseline._replace(shift=baseline.shift + offset[baseline.subject])
-            put(answer, rows, self._answer(moved, far, level[rows], side))
-        return answer
+                candidates = theirs
+            copy = len(originals) + np.cumsum(far) - 1
+            originals = np.append(originals, np.flatnonzero(far))
+            moved = theirs.shift + offset[theirs.subject]
+            copies.append(theirs._replace(subject=copy[theirs.subject], shift=moved))
+            rows = np.flatnonzero(far[asked.subject] & (asked.n >= count) & (asked.n < until))
+            shift[rows] += offset[subject[rows]]
+            subject[rows] = copy[subject[rows]]
+        return _Cohort(
+            Readings(*map(np.concatenate, zip(*copies, strict=True))),
+            asked._replace(subject=subject, shift=shift),
+            by_subject and take(by_subject, originals),
+        )
 
     def _far_offsets(self, baseline: Readings, subjects: int, count: int) -> np.ndarray:
         """By subject, from their first `count` readings.
@@ -132,13 +158,10 @@ class Bayes:
         offset[baseline.subject[last[usable]]] = share[usable] * distance[usable]
         return offset
 
-    def _answer(
-        self, baseline: Readings, asked: Questions, level: np.ndarray, side: str | None
-    ) -> Answer:
+    def _answer(self, cohort: _Cohort, level: np.ndarray, side: str | None) -> Answer:
         """On the family's own scale, and with the covariates' shifts taken out."""
+        baseline, asked, by_subject = cohort
         family, points = self.model.family, asked.points
-        if not len(points):
-            return unanswered(0)
         if shifted := asked.shift.any() or baseline.shift.any():
             baseline = family.without(baseline, baseline.shift)
             points = family.moved(points, -asked.shift[:, None])
@@ -147,7 +170,7 @@ class Bayes:
         known = Baselines(baseline, asked.subject, asked.n, family.logs)
         sides = SIDE_RANGES[side]
         task = Task(
-            self.model.parameters, self.by_subject, known, asked.time, query, sides, self.tabulate
+            self.model.parameters, by_subject, known, asked.time, query, sides, self.tabulate
         )
         answer = family.answer_directly(task) or scan.answer(family, task)
         if family.logs:

@@ -1,13 +1,13 @@
 """What a screening method is asked, and how it answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol, TypeVar
 
 import jax
 import numpy as np
 
 from ownrange.cohort.layout import Readings
-from ownrange.kernels.parameters import Parameters
+from ownrange.kernels.parameters import Number, Parameters
 from ownrange.kernels.tails import Answer, Query
 from ownrange.models.baselines import Baselines
 
@@ -28,7 +28,7 @@ class Questions(NamedTuple):
     shift: np.ndarray  # of the set point, by the reading's covariates
 
     def take(self, index: np.ndarray | slice) -> "Questions":
-        return Questions(*(column[index] for column in self))
+        return take(self, index)
 
 
 class Judge(Protocol):
@@ -56,23 +56,22 @@ class Task(NamedTuple):
     sides: range
     tabulate: bool
 
-    def parameters_of(self, subject: np.ndarray) -> Parameters:
-        if self.by_subject is None:
-            return repeated(self.parameters, subject.shape)
-        return take(self.by_subject, subject)
-
 
 def unanswered(size: int) -> Answer:
     return Answer(np.full((size, 2), np.nan), np.full((size, 2), np.nan), np.full(size, np.nan))
 
 
 def take(tree: Tree, rows: np.ndarray | slice | int) -> Tree:
+    if isinstance(rows, np.ndarray) and rows.dtype != bool:  # for a matrix, many times as fast
+        return jax.tree.map(lambda column: column.take(rows, axis=0), tree)
     return jax.tree.map(lambda column: column[rows], tree)
 
 
-def put(answer: Answer, rows: np.ndarray | slice, found: Answer) -> None:
-    for whole, part in zip(answer, found, strict=True):
-        whole[rows] = part
+def put(arrays: Iterable[Number], rows: np.ndarray | slice, found: Iterable[Number]) -> None:
+    for whole, part in zip(arrays, found, strict=True):
+        # NumPy is slow to index the rows of a narrow matrix, so it gets one column at a time.
+        for column, values in zip(np.atleast_2d(whole.T), np.atleast_2d(part.T), strict=True):
+            column[rows] = values
 
 
 def repeated(tree: Tree, shape: tuple[int, ...]) -> Tree:

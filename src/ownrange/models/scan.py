@@ -155,55 +155,66 @@ def _check_nodes(
 
 def answer(family: Family, task: Task) -> Answer:
     known = task.known
-    result = unanswered(len(known.n))
+    result, everyone = unanswered(len(known.n)), np.arange(len(known.n))
     window = np.tile(WINDOW, (len(known.n), 1))
-    # After n readings, log σ is known to 1/√(2n).
-    cell = np.ptp(WINDOW) / (FEW_NODES - 1)
-    most = ((_SPACING / cell) ** 2 - 1) / (2 * max(task.parameters.spread_sd, 1e-3) ** 2)
-    short = known.n <= (most - _TAIL_READINGS if most > 2 * _TAIL_READINGS else -1)
+    longest = _longest_in_window(task.parameters)
 
-    pending, everyone = np.ones(len(known.n), bool), np.arange(len(known.n))
+    def attempt(rows: np.ndarray, nodes: int, censoring: bool, most: float = np.inf) -> np.ndarray:
+        """Judge `rows` on at `most` so many readings, and return those that were not served."""
+        if not rows.size:
+            return rows
+        # As a rule all are asked, in order, and a slice copies nothing.
+        these = slice(None) if np.array_equal(rows, everyone) else rows
+        n = np.minimum(known.n[these], most).astype(int)
+        found = _scan_rows(family, task, these, n, take(window, these), nodes, censoring)
+        put((*result, window), these, (*found.answer, found.window))
+        return rows[~found.served]
 
-    def attempt(rows: np.ndarray, nodes: int, censoring: bool) -> None:
-        if rows.size:
-            # As a rule all are asked, in order, and a slice copies nothing.
-            these = slice(None) if np.array_equal(rows, everyone) else rows
-            found = _scan_rows(family, task, these, window[these], nodes, censoring)
-            put(result, these, found.answer)
-            pending[these], window[these] = ~found.served, found.window
+    def with_few_nodes(rows: np.ndarray, censoring: bool) -> np.ndarray:
+        """A long series carries on around what its start has shown to its first long question."""
+        long = known.n[rows] > longest
+        if not long.any():
+            return attempt(rows, FEW_NODES, censoring)
+        opening = segments.count_before(long, known.subject[rows]) == 0
+        left = attempt(rows[opening], FEW_NODES, censoring, longest)
+        left = np.append(left[known.n[left] <= longest], attempt(rows[long], FEW_NODES, censoring))
+        return rows[np.isin(rows, left)]
 
     # Each subject's own readings pick the kernel, so its neighbours cannot change its last digits.
     order = np.argsort(known.subject * (known.n.max() + 1) + known.n, kind="stable")
-    subject = known.subject[order]
-    censored = segments.anywhere(known.censored[order], subject)
+    censored = segments.anywhere(known.censored[order], known.subject[order])
     for censoring in (False, True):
         rows = order[censored == censoring]
-        attempt(rows[short[rows]], FEW_NODES, censoring)
-        # A long series carries on with the same few nodes, around what its start has shown.
-        later = ~short[rows]
-        after_short = later[1:] & ~later[:-1] & ~segments.starts(known.subject[rows])[1:]
-        window[rows[1:][after_short]] = window[rows[:-1][after_short]]
-        carried = segments.anywhere(np.append(False, after_short)[: len(rows)], known.subject[rows])
-        attempt(rows[later & carried], FEW_NODES, censoring)
+        if longest:
+            rows = with_few_nodes(rows, censoring)
         for _ in range(_MOST_SCANS):
-            if not (rows := rows[pending[rows]]).size:
-                break
-            attempt(rows, MANY_NODES, censoring)
-    put(result, pending, unanswered(int(pending.sum())))
+            rows = attempt(rows, MANY_NODES, censoring)
+        put(result, rows, unanswered(len(rows)))
     return result
+
+
+def _longest_in_window(parameters: Parameters) -> int:
+    """The longest baseline that the few nodes resolve in the prior's window; 0 if it is too wide.
+
+    After n readings, log σ is known to 1/√(2n).
+    """
+    cell = np.ptp(WINDOW) / (FEW_NODES - 1)
+    most = ((_SPACING / cell) ** 2 - 1) / (2 * max(parameters.spread_sd, 1e-3) ** 2)
+    return int(most) - _TAIL_READINGS if most > 2 * _TAIL_READINGS else 0
 
 
 def _scan_rows(
     family: Family,
     task: Task,
     rows: np.ndarray | slice,
+    n: np.ndarray,
     window: np.ndarray,
     nodes: int,
     censoring: bool,
 ) -> Judged:
     """Scan the questions in `rows`, sorted by subject and n, on each subject's first window."""
     known, frame, lanes = task.known, Frame.of(family, task.parameters), LANES[nodes]
-    subject, n, last = known.subject[rows], known.n[rows], known.last[rows]
+    subject = known.subject[rows]
     first = segments.starts(subject)
     final, group = np.roll(first, -1), np.cumsum(first) - 1
     # A second question on the same baseline takes its own step, after one that absorbs nothing.
@@ -220,13 +231,13 @@ def _scan_rows(
     absorbs[asks[final]] = absorbs[asks[again] - 1] = False
     takes = slots[absorbs[slots]]
     reader = np.repeat(np.arange(len(length)), n[final])
-    baseline = (last - n + 1)[final][reader] + segments.positions(reader)
+    baseline = (known.last - known.n + 1)[rows][final][reader] + segments.positions(reader)
 
     def laid(values: Number, at: np.ndarray, blank: float = 0.0) -> np.ndarray:
         kind = bool if values.dtype == bool else frame.dtype
         spread = np.full((len(absorbs), *values.shape[1:]), blank, kind)
         with np.errstate(over="ignore"):
-            spread[at] = values
+            put([spread], at, [values])
         return spread.reshape(*shape, *values.shape[1:])
 
     reading = frame.reading(take(known.series(censoring), baseline))
@@ -238,7 +249,7 @@ def _scan_rows(
         jax.tree.map(lambda a: laid(a, takes), reading),
         laid(np.where(n > 0, task.time[rows] - known.at_last(known.readings.time)[rows], 0), asks),
         Query(laid((points - frame.origin) / frame.unit, asks), laid(level, asks, np.nan)),
-        laid(window[first][owner], slots),
+        laid(take(window, np.flatnonzero(first)[owner]), slots),
         own and jax.tree.map(lambda a: laid(a, slots, 1.0), own.standardised(*frame[:2])),
     )
     shared = task.parameters.standardised(*frame[:2]), np.array([task.sides.start, task.sides.stop])

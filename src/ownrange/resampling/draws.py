@@ -152,4 +152,6 @@ class Draws:
         slots = np.zeros((2, self.width), np.int32)
         slots[:, : self.n_units] = self._slots()
         resamples = np.arange(start, stop, dtype=np.int64)
-        return blocks.run(kernel, resamples, (self.key, *slots), block=self.block, grow=1)
+        return blocks.run(
+            kernel, resamples, (self.key, *slots), kind="bulk", block=self.block, grow=1
+        )

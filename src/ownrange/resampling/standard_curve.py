@@ -122,7 +122,7 @@ class StandardCurve:
         rows = (*padded, np.broadcast_to(responses, (len(counts), UNKNOWNS)))
         block = max(_BLOCK_CELLS // width, 1)
         shared = kernels.Standards._make(standards)
-        fit = blocks.run(kernels.fit, rows, shared, block=block, degree=self.degree)
+        fit = blocks.run(kernels.fit, rows, shared, kind="bulk", block=block, degree=self.degree)
         fit.values[:, 3:] = middle + half * fit.values[:, 3:]
         fit.errors[:, 3:] *= half
         return fit

@@ -21,7 +21,7 @@ def normal_score(readings: Readings, tails: np.ndarray) -> np.ndarray:
     middle = cautious_score(tails)
     # The middle of a rounded reading's range of probabilities; a far tail keeps its own score.
     rounded = np.flatnonzero((readings.step > 0) & (abs(middle) < 4))
-    above, below = tails[rounded].T
+    above, below = tails.take(rounded, axis=0).T
     middle[rounded] = ndtri((below + 1 - above) / 2)
     middle[readings.censored != 0] = np.nan
     return middle

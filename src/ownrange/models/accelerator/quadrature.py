@@ -8,7 +8,7 @@ import numpy as np
 from ownrange.kernels import blocks, normal_cv
 from ownrange.kernels.parameters import Censored, Moments, Parameters
 from ownrange.kernels.tails import Answer, Query
-from ownrange.models.questions import put, take, unanswered
+from ownrange.models.questions import put, repeated, take, unanswered
 
 # Leaving out posterior mass below exp(-20) keeps tails of 1e-6 within 1%. Rows with a smaller
 # tail or level than FAR_TAIL are done again on a wider window.
@@ -20,26 +20,29 @@ SHORT_RULE, CENSORED_RULE = (32, 48), (20, 64)
 # From 12 readings on, the ridge is negligible and the posterior near normal. Each entry is the
 # fewest readings, a rule, and the largest CV/√n at which that rule was found to keep its accuracy.
 NORMAL_RULES = ((33, (15, 5), 0.035), (12, (22, 14), 0.1))
-_NODES_IN_BLOCK = 60_000  # whose temporaries stay in a processor's cache
+_NODES_IN_BLOCK = 120_000  # more would leave the cache, and fewer would not repay a call
 
 
 def judge(
     prior: Parameters, baseline: Moments, query: Query, bounds: Censored | None, sides: range
 ) -> Answer:
-    """Every argument has one row per question."""
-    answer = unanswered(len(baseline.n))
+    """Every argument has one row per question, except a prior that they all share."""
+    answer, common = unanswered(len(baseline.n)), prior.mean.ndim == 1
     censored = np.zeros(len(baseline.n), bool) if bounds is None else bounds.count[:, 0] > 0
     for fewest, rule, widest in NORMAL_RULES:
-        chosen = np.flatnonzero((baseline.n >= fewest) & ~censored & np.isnan(answer.density))
+        # The kernel tests the posterior's CV, which the prior keeps a little under a wide sample's.
+        narrow = baseline.variance < (1.05 * widest * baseline.mean) ** 2 * baseline.n
+        chosen = np.flatnonzero(
+            (baseline.n >= fewest) & narrow & ~censored & np.isnan(answer.density)
+        )
         if chosen.size:
-            rows: Any = take((prior, baseline, query), chosen)
-            shared = np.array([sides.start, sides.stop]), widest
+            rows: Any = take((None if common else prior, baseline, query), chosen)
+            shared = prior if common else None, np.array([sides.start, sides.stop]), widest
             block = blocks.bucket(_NODES_IN_BLOCK // (rule[0] * rule[1]))
-            put(
-                answer,
-                chosen,
-                blocks.run(normal_cv.judge_long, rows, shared, block=block, rule=rule),
-            )
+            found = blocks.run(normal_cv.judge_long, rows, shared, block=block, rule=rule)
+            put(answer, chosen, found)
+    if common:
+        prior = repeated(prior, baseline.n.shape)
     first = (baseline.n == 0) & ~censored
     left = ~first & ~censored & (np.isnan(answer.density) | _far(answer, query).any(axis=0))
     for chosen, rule, its_bounds in ((left, SHORT_RULE, None), (censored, CENSORED_RULE, bounds)):

@@ -31,7 +31,8 @@ def answer(task: Task) -> Answer:
             put(result, rows, found)
     rows = np.flatnonzero(left | known.censored)
     if rows.size:
-        prior = Parameters(*task.parameters_of(known.subject[rows])[:5])
+        own = task.by_subject and take(task.by_subject, known.subject[rows])
+        prior = Parameters(*(own or task.parameters)[:5])
         bounds = known.bounds(rows) if known.censored[rows].any() else None
         put(
             result, rows, quadrature.judge(prior, *take((moments, query), rows), bounds, task.sides)

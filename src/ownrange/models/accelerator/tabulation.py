@@ -55,16 +55,18 @@ class Tables:
             if not n.size:
                 return
             shared = (self.population, self.grid, np.full(2, self.level))
-            logits, limits = blocks.run(
+            logits, limits = self._logits[new], np.empty((len(n), *SHAPE[:2], 2), np.float32)
+            blocks.run(
                 lookup.tabulate,
                 (n, *self._axes(new), *self._nodes(n)),
                 shared,
                 block=1,
                 grow=4,
                 dtype=np.float32,
+                out=(logits.reshape(len(n), -1, SHAPE[2]), limits),
             )
             self._check(new, logits, limits)
-            self._logits[new], self._limits[:, new] = logits, np.moveaxis(limits, -1, 0)
+            self._limits[:, new] = np.moveaxis(limits, -1, 0)
             self.placed = blocks.place((self._logits, tuple(self._limits), self.grid), np.float32)
             self._built = new.stop
 
@@ -172,8 +174,7 @@ class Tables:
         baseline = Moments(n[k], mean, (mean * cv[k, b]) ** 2)
         query = Query(mean[:, None] * (1 + excess[k[:, None], c]), np.full(len(k), self.level))
         query.points[~usable.any(axis=1)] = np.inf, -np.inf
-        priors = repeated(self.population, k.shape)
-        exact = quadrature.judge(priors, baseline, query, None, range(2))
+        exact = quadrature.judge(self.population, baseline, query, None, range(2))
 
         logit = logits[k[:, None], a[:, None], b[:, None], c].astype(float) * [1, -1]
         wrong_tail = abs(exact.tails * (1 + np.exp(-logit)) - 1) > 4 * lookup.LOGIT_TOLERANCE

@@ -112,7 +112,9 @@ class Function(Statistic):
             np.pad(i, [(0, blocks.bucket(number, 1) - number), (0, 0)], "edge") for i in indices
         ]
         traced = _Traced.of(self.function, [index.shape[1] for index in indices])
-        values = blocks.run(kernels.apply, list(columns), padded, block=1, grow=4, function=traced)
+        values = blocks.run(
+            kernels.apply, list(columns), padded, kind="bulk", block=1, grow=4, function=traced
+        )
         return values[..., :number]
 
     def _vectorised(

@@ -103,6 +103,7 @@ class Moment(Statistic):
                 kernels.replicates,
                 samples,
                 (common, counts),
+                kind="bulk",
                 block=block,
                 grow=_GROW,
                 formula=self.formula,
@@ -119,7 +120,13 @@ class Moment(Statistic):
         def with_errors(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             shared = common, counts, *strata
             return blocks.run(
-                kernels.studentized, samples, shared, block=block, grow=_GROW, formula=self.formula
+                kernels.studentized,
+                samples,
+                shared,
+                kind="bulk",
+                block=block,
+                grow=_GROW,
+                formula=self.formula,
             )
 
         each_once = (np.arange(draws.width) < draws.n_units).astype(np.uint8)
@@ -147,6 +154,7 @@ class Moment(Statistic):
                 kernels.by_size,
                 jax.tree.map(itemgetter(chosen), tiles),
                 (common, draws.key, np.arange(start, start + draws.block)),
+                kind="bulk",
                 block=_TILES,
                 grow=1,
                 formula=self.formula,

@@ -93,7 +93,7 @@ class _Sorted:
 
         def quantiles(counts: np.ndarray) -> np.ndarray:
             shared = (counts, np.array(probabilities))
-            found = blocks.run(ranks.quantile_ranks, units, shared, block=1, grow=4)
+            found = blocks.run(ranks.quantile_ranks, units, shared, kind="bulk", block=1, grow=4)
             values = _between(self.values, *(part.reshape(len(units), -1) for part in found))
             return values.reshape(len(values), len(probabilities), -1)
 
