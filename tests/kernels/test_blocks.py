@@ -98,3 +98,14 @@ def test_strict_promotion_in_the_caller_changes_nothing():
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         strict = results()
     assert strict == results()
+
+
+def test_a_result_can_fill_the_callers_array():
+    whole = np.zeros(30)
+    blocks.run(lambda r, s: 2 * r, np.arange(21.0), block=8, out=whole[4:25])
+    np.testing.assert_array_equal(whole, np.r_[np.zeros(4), 2 * np.arange(21), np.zeros(5)])
+
+
+def test_an_error_in_one_of_two_jobs_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        blocks.together(lambda: 1, lambda: 1 / 0)

@@ -164,3 +164,14 @@ def test_two_early_slips_do_not_make_a_far_person(opening):
     prior = own.Prior("lognormal", [(1, 80, 1.17)], 0.05, 1.2, outliers=Outliers(0.04, 3, 0, 0.05))
     result = own.screen([*opening, *np.resize([70.3, 72.1, 68.4], 20), 700], prior=prior)
     assert np.flatnonzero(result.flagged[5:]).tolist() == [len(opening) + 15]
+
+
+@pytest.mark.parametrize("level", [0.0, 9.0])
+def test_a_screening_gives_the_limits_of_each_history_alone(level):
+    """Through each stage of a far person's settling, and past the prior's window of nodes."""
+    prior = replace(own.Prior("normal", [(1, 14, 0.8)], 0.6, 1.3), far_people=True)
+    values = own.simulate(prior, 3, 60)
+    values[1] += level + np.linspace(0, 1, 60)
+    upper = own.screen(values, prior=prior, side="upper", resolution=0).upper[1]
+    for n in (2, 3, 4, 5, 14, 15, 30, 59):
+        assert upper[n] == pytest.approx(own.predictive(values[1, :n], prior).ppf(0.999), rel=1e-5)

@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, lru_cache, partial
 from typing import Any, Literal, TypeVar
 
@@ -186,6 +186,20 @@ def each(work: Callable[[T], R], items: Sequence[T], *, parallel: bool = True) -
         pool.shutdown(cancel_futures=True)
 
 
+def together(*jobs: Callable[[], Any]) -> None:
+    """Do jobs that use different kernels at once, since one compilation leaves cores idle."""
+
+    def do(job: Callable[[], Any]) -> None:
+        with all_cores():
+            job()
+
+    if free_cores() > 1 and len(local_devices()) == 1:
+        each(do, jobs)
+    else:
+        for job in jobs:
+            job()
+
+
 def bucket(size: int, smallest: int = 8) -> int:
     """The power of two that an axis of this size is padded to, so that few shapes compile."""
     return max(smallest, 1 << max(size - 1, 0).bit_length())
@@ -223,12 +237,17 @@ def _compile(
 @cache
 def _cpu_options(kind: str) -> dict[str, Any]:
     """Those that this version of XLA knows."""
-    known, trial = {}, jax.jit(lambda x: x).lower(np.float32(0))
-    for name, value in (_CPU_OPTIONS | _KINDS[kind]).items():
-        with suppress(jax.errors.JaxRuntimeError):
-            trial.compile({name: value})
-            known[name] = value
-    return known
+    trial = jax.jit(lambda x: x).lower(np.float32(0))
+
+    def known(options: dict[str, Any]) -> bool:
+        try:
+            trial.compile(options)
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    wanted = _CPU_OPTIONS | _KINDS[kind]
+    return wanted if known(wanted) else {k: v for k, v in wanted.items() if known({k: v})}
 
 
 def _mesh(devices: tuple[Any, ...]) -> Mesh:

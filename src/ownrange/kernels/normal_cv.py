@@ -258,7 +258,7 @@ def judge_long(
     """A long baseline's posterior is near normal, so its nodes need no search.
 
     They are even in log CV around its mode, and Gauss–Hermite's in log μ. The density is NaN where
-    the weights show that the posterior is not where that assumes. The prior is each row's or shared.
+    the weights show that the posterior is not where that assumes. Rows may share one prior.
     """
     own, (n, mean, variance), query = jax.tree.map(jnp.transpose, rows)
     common, sides, widest = shared
@@ -303,7 +303,7 @@ def judge_long(
     population = sum(top * jnp.exp(-(((v - m) * k) ** 2) / 2) for top, m, k in components)
     weight = jnp.exp(log_weight - at(mode, 0.0)[3]) * population * hermite
 
-    def average(x: Array) -> Array:
+    def average(x: Number) -> Array:
         return total(weight * x) / total(weight)
 
     mu = 1 / (1 + du)

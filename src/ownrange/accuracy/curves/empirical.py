@@ -152,12 +152,15 @@ def ranked_replicates(
         sizes = {study: _class_sizes(study, unit, lanes) for study, unit in owners.items()}
         totals = np.array([sizes[curve.study] for curve in curves])
         if summary.name == "auc":
-            pairs = blocks.run(kernels.concordance, walks, lanes, block=at_once, ties=ties)
+            pairs = blocks.run(
+                kernels.concordance, walks, lanes, kind="bulk", block=at_once, ties=ties
+            )
             return pairs / (2 * totals[:, 0] * totals[:, 1])
         found = blocks.run(
             kernels.summary,
             (walks, totals),
             (lanes, summary.at, SLACK),
+            kind="bulk",
             block=at_once,
             statistic=summary.name.removeprefix("standardised_"),
             interpolate=summary.interpolate,

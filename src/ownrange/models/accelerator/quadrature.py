@@ -27,31 +27,51 @@ def judge(
     prior: Parameters, baseline: Moments, query: Query, bounds: Censored | None, sides: range
 ) -> Answer:
     """Every argument has one row per question, except a prior that they all share."""
-    answer, common = unanswered(len(baseline.n)), prior.mean.ndim == 1
-    censored = np.zeros(len(baseline.n), bool) if bounds is None else bounds.count[:, 0] > 0
+    n = baseline.n
+    answer = unanswered(len(n))
+    each_prior = repeated(prior, n.shape) if prior.mean.ndim == 1 else prior
+    censored = np.zeros(len(n), bool) if bounds is None else bounds.count[:, 0] > 0
+    first, long = (n == 0) & ~censored, (n >= NORMAL_RULES[-1][0]) & ~censored
+
+    def by_search(chosen: np.ndarray, rule: tuple[int, int], its_bounds: Censored | None) -> None:
+        if chosen.any():
+            rows = take((each_prior, baseline, its_bounds, query), chosen)
+            put(answer, chosen, _to_depth(normal_cv.judge, rows, sides, 32, rule=rule))
+
+    def short_ones() -> None:
+        by_search(~first & ~long & ~censored, SHORT_RULE, None)
+        by_search(censored, CENSORED_RULE, bounds)
+
+    def others() -> None:
+        _judge_long(answer, long, prior, baseline, query, sides)
+        if first.any():
+            put(answer, first, judge_first(take(each_prior, first), take(query, first), sides))
+
+    blocks.together(short_ones, others)
+    by_search(long & (np.isnan(answer.density) | _far(answer, query).any(axis=0)), SHORT_RULE, None)
+    return answer
+
+
+def _judge_long(
+    answer: Answer,
+    wanted: np.ndarray,
+    prior: Parameters,
+    baseline: Moments,
+    query: Query,
+    sides: range,
+) -> None:
+    """Fill in each `wanted` answer by the cheapest rule that serves it, if any does."""
+    own, common = (None, prior) if prior.mean.ndim == 1 else (prior, None)
     for fewest, rule, widest in NORMAL_RULES:
         # The kernel tests the posterior's CV, which the prior keeps a little under a wide sample's.
         narrow = baseline.variance < (1.05 * widest * baseline.mean) ** 2 * baseline.n
-        chosen = np.flatnonzero(
-            (baseline.n >= fewest) & narrow & ~censored & np.isnan(answer.density)
-        )
+        chosen = np.flatnonzero(wanted & (baseline.n >= fewest) & narrow & np.isnan(answer.density))
         if chosen.size:
-            rows: Any = take((None if common else prior, baseline, query), chosen)
-            shared = prior if common else None, np.array([sides.start, sides.stop]), widest
+            rows = take((own, baseline, query), chosen)
+            shared = common, np.array([sides.start, sides.stop]), widest
             block = blocks.bucket(_NODES_IN_BLOCK // (rule[0] * rule[1]))
             found = blocks.run(normal_cv.judge_long, rows, shared, block=block, rule=rule)
             put(answer, chosen, found)
-    if common:
-        prior = repeated(prior, baseline.n.shape)
-    first = (baseline.n == 0) & ~censored
-    left = ~first & ~censored & (np.isnan(answer.density) | _far(answer, query).any(axis=0))
-    for chosen, rule, its_bounds in ((left, SHORT_RULE, None), (censored, CENSORED_RULE, bounds)):
-        if chosen.any():
-            rows = take((prior, baseline, its_bounds, query), chosen)
-            put(answer, chosen, _to_depth(normal_cv.judge, rows, sides, 32, rule=rule))
-    if first.any():
-        put(answer, first, judge_first(take(prior, first), take(query, first), sides))
-    return answer
 
 
 def judge_first(prior: Parameters, query: Query, sides: range) -> Answer:

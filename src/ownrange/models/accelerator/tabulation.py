@@ -6,7 +6,7 @@ at the check points around it. Every other question goes to the quadrature.
 """
 
 import threading
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -39,36 +39,38 @@ class Tables:
         self.level = level
         reach = 4.1 * np.hypot(population.sd, np.exp(population.log_spread) / 2)
         means = (population.mean - reach).min(), (population.mean + reach).max()
-        self.grid = _grids(population, means)
+        self._means, self.grid = means, _grids(population, means)
 
         self._lock = threading.Lock()
         self._built = 0
         self._logits = blocks.aligned_zeros((len(_N), *SHAPE), np.float32)
         self._limits = np.zeros((2, len(_N), *SHAPE[:2]), np.float32)
         self.placed: Any = None
-        self._tabulate_first(means)
 
     def extend(self, longest: int) -> None:
         with self._lock, blocks.all_cores():
             new = slice(self._built, FIRST_TABLE[min(max(longest, 1), LONGEST)])
-            n = _N[new]
-            if not n.size:
+            if not _N[new].size:
                 return
-            shared = (self.population, self.grid, np.full(2, self.level))
-            logits, limits = self._logits[new], np.empty((len(n), *SHAPE[:2], 2), np.float32)
-            blocks.run(
-                lookup.tabulate,
-                (n, *self._axes(new), *self._nodes(n)),
-                shared,
-                block=1,
-                grow=4,
-                dtype=np.float32,
-                out=(logits.reshape(len(n), -1, SHAPE[2]), limits),
-            )
-            self._check(new, logits, limits)
-            self._limits[:, new] = np.moveaxis(limits, -1, 0)
+            first = [] if self._built else [self._tabulate_first]
+            blocks.together(partial(self._tabulate, new), *first)
             self.placed = blocks.place((self._logits, tuple(self._limits), self.grid), np.float32)
             self._built = new.stop
+
+    def _tabulate(self, new: slice) -> None:
+        n = _N[new]
+        logits, limits = self._logits[new], np.empty((len(n), *SHAPE[:2], 2), np.float32)
+        blocks.run(
+            lookup.tabulate,
+            (n, *self._axes(new), *self._nodes(n)),
+            (self.population, self.grid, np.full(2, self.level)),
+            block=1,
+            grow=4,
+            dtype=np.float32,
+            out=(logits.reshape(len(n), -1, SHAPE[2]), limits),
+        )
+        self._check(new, logits, limits)
+        self._limits[:, new] = np.moveaxis(limits, -1, 0)
 
     def look_up(
         self, baseline: Moments, points: np.ndarray, sides: range
@@ -125,9 +127,9 @@ class Tables:
         )
         lower[lacking[1 / (1 + np.exp(logit)) > 1.02 * self.level]] = 0.0
 
-    def _tabulate_first(self, means: tuple[float, float]) -> None:
+    def _tabulate_first(self) -> None:
         """With no baseline the table has one axis, log x, and is read linearly."""
-        log_x = np.linspace(means[0] - 1.5, means[1] + 0.7, _FIRST_POINTS)
+        log_x = np.linspace(self._means[0] - 1.5, self._means[1] + 0.7, _FIRST_POINTS)
         query = Query(np.exp(np.c_[log_x, log_x]), np.full(_FIRST_POINTS, self.level))
         priors = repeated(self.population, (_FIRST_POINTS,))
         answer = quadrature.judge_first(priors, query, range(2))
