@@ -1,4 +1,4 @@
-"""What trends and panels find, how often they are wrong, and what they cost.
+"""What trends and panels find, and how often they are wrong.
 
 python benchmarks/evidence.py level     trend_p and overall_p on subjects drawn from the prior
 python benchmarks/evidence.py changes   changes to real HDL series, after clean and doped fits
@@ -8,12 +8,9 @@ python benchmarks/evidence.py psa       trends before a diagnosis of prostate ca
 python benchmarks/evidence.py panels    the level on simulated panels of 2 to 30 markers
 python benchmarks/evidence.py steroids  micro-dosing in simulated steroid profiles
 python benchmarks/evidence.py ipop      infections and swapped visits in real blood panels
-python benchmarks/evidence.py speed     beside the screening of single readings
 
 The real data are read from ../shared/data.
 """
-
-import timing  # isort: skip
 
 import sys
 from dataclasses import replace
@@ -245,37 +242,8 @@ def ipop():
     )
 
 
-def speed():
-    values = own.simulate("te-male", 50_000, 20)
-
-    def with_trends(values):
-        result = own.screen(values, prior="te-male")
-        return result.trend_p, overall_p(result)
-
-    with_trends(values)
-    both, alone = timing.in_turns(
-        lambda: with_trends(values), lambda: own.screen(values, prior="te-male")
-    )
-    print(f"screening {alone:.2f} µs a reading; trend_p and overall_p add {both / alone - 1:.0%}")
-    for size in (2, 5, 12, 30):
-        given = {f"m{i}": own.simulate("te-male", 10_000, 20, seed=i) for i in range(size)}
-        correlation = 0.3 + 0.7 * np.eye(size)
-        panel = own.PanelPrior(dict.fromkeys(given, own.load_prior("te-male")), correlation)
-        panel = panel.with_pattern("some", dict.fromkeys(list(given)[:5], 1))
-
-        def together(given=given, panel=panel):
-            return own.screen(given, prior=panel).by_subject()
-
-        together()
-        whole, apart = timing.in_turns(together, lambda v=given: list(map(with_trends, v.values())))
-        print(
-            f"a panel of {size:2} with a pattern: {whole / apart:.2f} times its single screenings"
-        )
-    print(timing.machine())
-
-
 if __name__ == "__main__":
-    jobs = (level, changes, hdl, renal, psa, panels, steroids, ipop, speed)
+    jobs = (level, changes, hdl, renal, psa, panels, steroids, ipop)
     for job in jobs:
         if job.__name__ in sys.argv[1:]:
             job()

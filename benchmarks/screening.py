@@ -3,6 +3,7 @@
 python benchmarks/screening.py speed      te-male: two sizes, both sides and long series
 python benchmarks/screening.py fitted     priors fitted to real HDL results
 python benchmarks/screening.py families   every family
+python benchmarks/screening.py evidence   what trends and panels add
 python benchmarks/screening.py peer       beside perri (pip install perri)
 python benchmarks/screening.py device     the kernels, with the data already on the device
 """
@@ -91,6 +92,35 @@ def families():
     compare("lognormal with every term", full, 25_000)
 
 
+def evidence():
+    """The trend and panel kernels, beside the fastest screening of single readings."""
+    values = own.simulate("te-male", 50_000, 20)
+
+    def with_trends(values):
+        result = own.screen(values, prior="te-male")
+        return result.trend_p, result.by_subject(next_limits=False).overall_p
+
+    with_trends(values)
+    both, alone = timing.in_turns(
+        lambda: with_trends(values), lambda: own.screen(values, prior="te-male")
+    )
+    print(f"screening {alone:.2f} µs a reading; trend_p and overall_p add {both / alone - 1:.0%}")
+    for size in (2, 5, 12, 30):
+        given = {f"m{i}": own.simulate("te-male", 10_000, 20, seed=i) for i in range(size)}
+        correlation = 0.3 + 0.7 * np.eye(size)
+        panel = own.PanelPrior(dict.fromkeys(given, own.load_prior("te-male")), correlation)
+        panel = panel.with_pattern("some", dict.fromkeys(list(given)[:5], 1))
+
+        def together(given=given, panel=panel):
+            return own.screen(given, prior=panel).by_subject()
+
+        together()
+        whole, apart = timing.in_turns(together, lambda v=given: list(map(with_trends, v.values())))
+        print(
+            f"a panel of {size:2} with a pattern: {whole / apart:.2f} times its single screenings"
+        )
+
+
 def peer():
     """perri gives a running mean and SD for each reading, with no exact limit or p-value."""
     if not find_spec("perri"):
@@ -147,6 +177,6 @@ def device():
 
 if __name__ == "__main__":
     print(timing.machine())
-    parts = {part.__name__: part for part in (speed, fitted, families, peer, device)}
+    parts = {part.__name__: part for part in (speed, fitted, families, evidence, peer, device)}
     for name in sys.argv[1:] or parts:
         parts[name]()
