@@ -27,8 +27,9 @@ def test_every_row_comes_back_in_order(rows):
 
 
 def test_new_shapes_and_priors_compile_nothing(caplog):
-    for side in ("upper", "lower", "both"):  # 40 readings meet every quadrature rule
-        own.screen(own.simulate("te-male", 2, 40), prior="te-male", side=side).by_subject()
+    values = 1.5 + np.outer([0.1, 0.45], np.resize([-1, 1], 40))  # meets every quadrature rule
+    for side in ("upper", "lower", "both"):
+        own.screen(values, prior="te-male", side=side, resolution=0).by_subject()
     other = own.Prior("normal-cv", [(0.5, 1, 1.5), (0.5, 3, 1.4)], 0.1, 1.3)
     with jax.log_compiles():
         jax.jit(lambda x: x + 1)(1)

@@ -175,3 +175,10 @@ def test_a_screening_gives_the_limits_of_each_history_alone(level):
     upper = own.screen(values, prior=prior, side="upper", resolution=0).upper[1]
     for n in (2, 3, 4, 5, 14, 15, 30, 59):
         assert upper[n] == pytest.approx(own.predictive(values[1, :n], prior).ppf(0.999), rel=1e-5)
+
+
+@pytest.mark.parametrize("cv", [0.15, 0.3, 0.4, 0.6])
+def test_each_rule_for_a_long_baseline_matches_brute_force(cv):
+    spread = np.exp(cv * stats.norm.ppf((np.arange(40) + 0.5) / 40))
+    limit, tail = errors(1.4 * spread, TE)
+    assert limit < 1 and tail < 0.01

@@ -64,7 +64,8 @@ def block_size(markers: int) -> int:
 
 def _run(kernel: Callable[..., Any], scores: SampleScores, shared: Any) -> np.ndarray:
     rows, block = scores.for_kernel(), block_size(len(scores.z))
-    return np.asarray(blocks.run(kernel, rows, shared, block=block, dtype=np.float32), float)
+    found = blocks.run(kernel, rows, shared, kind="bulk", block=block, dtype=np.float32)
+    return np.asarray(found, float)
 
 
 @lru_cache(maxsize=512)

@@ -19,7 +19,7 @@ DEPTH, FAR_DEPTH, FAR_TAIL = 20.0, 52.0, 3e-7
 SHORT_RULE, CENSORED_RULE = (32, 48), (20, 64)
 # From 12 readings on, the ridge is negligible and the posterior near normal. Each entry is the
 # fewest readings, a rule, and the largest CV/√n at which that rule was found to keep its accuracy.
-NORMAL_RULES = ((33, (15, 5), 0.035), (12, (22, 14), 0.1))
+NORMAL_RULES = ((33, (15, 5), 0.035), (33, (17, 8), 0.07), (12, (22, 14), 0.1))
 _NODES_IN_BLOCK = 120_000  # more would leave the cache, and fewer would not repay a call
 
 
