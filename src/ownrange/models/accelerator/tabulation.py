@@ -6,8 +6,9 @@ at the check points around it. Every other question goes to the quadrature.
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Tables:
         self._built = 0
         self._logits = blocks.aligned_zeros((len(_N), *SHAPE), np.float32)
         self._limits = np.zeros((2, len(_N), *SHAPE[:2]), np.float32)
-        self._place()
+        self.placed: Any = None
 
     def extend(self, longest: int) -> None:
         with self._lock, blocks.all_cores():
@@ -54,11 +55,8 @@ class Tables:
                 return
             first = [] if self._built else [self._tabulate_first]
             blocks.together(partial(self._tabulate, new), *first)
-            self._place()
+            self.placed = blocks.place((self._logits, tuple(self._limits), self.grid), np.float32)
             self._built = new.stop
-
-    def _place(self) -> None:
-        self.placed = blocks.place((self._logits, tuple(self._limits), self.grid), np.float32)
 
     def _read(self, rows: Sequence[np.ndarray], sides: range) -> tuple[np.ndarray, np.ndarray]:
         return blocks.run(
@@ -90,17 +88,13 @@ class Tables:
     ) -> tuple[Answer, np.ndarray]:
         """Answers without the density, and which rows were not served. No n exceeds LONGEST."""
         n, mean = baseline.n, np.maximum(baseline.mean, 1e-30)
+        self.extend(int(n.max(initial=1)))
         table = np.maximum(n - 1, 0).astype(np.int8)
         order = np.argsort(table, kind="stable")  # one table at a time stays in the cache
         back = np.empty_like(order)
         back[order] = np.arange(len(n))
         rows = [a[order] for a in (table, mean, np.sqrt(baseline.variance) / mean)]
         first = np.flatnonzero(n == 0)
-        jobs: list[Callable[[], object]] = [partial(self.extend, int(n.max(initial=1)))]
-        if not self._built:  # reading no rows compiles the lookup while the tables are being built
-            jobs.append(partial(self._read, [column[:0] for column in (*rows, mean)], sides))
-        with blocks.all_cores():
-            blocks.together(*jobs)
 
         def read(x: np.ndarray, wanted: range) -> tuple[np.ndarray, np.ndarray]:
             logit, ratios = self._read([*rows, (x / mean - 1)[order]], wanted)
