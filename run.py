@@ -21,7 +21,8 @@ def install(extra: str) -> None:
     """Install the project, unless that was done for these same requirements."""
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
     stamp = BIN.parent / f"installed-{extra}"
-    if stamp.exists() and stamp.read_text() == wanted:
+    enough = (stamp, BIN.parent / "installed-dev")  # dev holds all that any command needs
+    if any(done.exists() and done.read_text() == wanted for done in enough):
         return
     print("Installing into .venv ...", file=sys.stderr)
     if not BIN.exists():
