@@ -167,7 +167,11 @@ def interpolate(
 
 
 def _arcsinh(x: Array) -> Array:
-    """Accurate to float32's absolute error, in a form that a CPU vectorises."""
+    """Accurate to float32's absolute error, in a form that a CPU vectorises.
+
+    `jnp.arcsinh` can round differently in the last few rows of a loop, so a result would depend on
+    the row's place in its block.
+    """
     return jnp.sign(x) * jnp.log(abs(x) + jnp.sqrt(x * x + 1))
 
 
